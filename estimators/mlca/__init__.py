@@ -1,0 +1,6 @@
+"""Multilevel latent class analysis of one data set."""
+
+# Names load on first use, so that a command pays only for what it needs.
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,179 @@
+"""Coded data: the arrays that the estimator reads, with the names that label its results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlca.arrays import Floats, Integers
+from mlca.errors import ModelError, did_you_mean
+
+Label = str | int | float
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A predictor or a grouping variable. With `levels` it is categorical."""
+
+    name: str
+    levels: tuple[Label, ...] | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Names of its design columns. The first level is the reference and has none."""
+        if self.levels is None:
+            return (self.name,)
+        return tuple(f"{self.name}={level}" for level in self.levels[1:])
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Names and category labels, without any data.
+
+    `items` are the categorical indicators, and `categories[k]` labels the codes 0, 1, ... of
+    item k. `covariates` holds the predictors of both levels and the grouping variable.
+    """
+
+    items: tuple[str, ...] = ()
+    categories: tuple[tuple[Label, ...], ...] = ()
+    continuous: tuple[str, ...] = ()
+    covariates: tuple[Covariate, ...] = ()
+    cluster: str | None = None
+
+    @property
+    def indicators(self) -> tuple[str, ...]:
+        return self.items + self.continuous
+
+    @cached_property
+    def category_counts(self) -> tuple[int, ...]:
+        return tuple(len(labels) for labels in self.categories)
+
+    def covariate(self, name: str) -> Covariate:
+        for covariate in self.covariates:
+            if covariate.name == name:
+                return covariate
+        hint = did_you_mean(name, (covariate.name for covariate in self.covariates))
+        remedy = hint if self.covariates else "Add it to the data first."
+        raise ModelError(f"The data have no covariate {name!r}. {remedy}")
+
+    def columns(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Names of the design columns of these covariates."""
+        return tuple(column for name in names for column in self.covariate(name).columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One row per person, in the input's order, without the rows that were dropped.
+
+    responses     (rows, items) category codes from 0, or `MISSING`
+    measurements  (rows, continuous) values, or NaN
+    covariates    name -> (rows,) values, or level codes from 0; never missing
+    clusters      (rows,) codes from 0 with no gaps, in any order, labelled by `cluster_labels`
+    weights       (rows,) sampling weights as given
+    frequencies   (rows,) how many persons each row stands for
+    rows          (rows,) each row's position in the input, whose index is `input_index`
+    dropped       reason -> how many input rows were left out for it
+    """
+
+    variables: Variables
+    responses: Integers
+    measurements: Floats
+    covariates: Mapping[str, Floats] = field(default_factory=dict)
+    clusters: Integers | None = None
+    cluster_labels: Sequence[Label] | None = None
+    weights: Floats | None = None
+    frequencies: Floats | None = None
+    rows: Integers | None = None
+    input_index: Any = None
+    dropped: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def blank(
+        cls,
+        variables: Variables,
+        n: int,
+        clusters: Integers | None = None,
+        covariates: Mapping[str, Floats] | None = None,
+    ) -> "Dataset":
+        """Persons whose indicators are all yet to be drawn by `simulate`."""
+        responses = np.zeros((n, len(variables.items)), np.int16)
+        measurements = np.zeros((n, len(variables.continuous)))
+        return cls(variables, responses, measurements, covariates or {}, clusters)
+
+    def __len__(self) -> int:
+        return len(self.responses)
+
+    @cached_property
+    def n(self) -> int:
+        """The number of persons."""
+        return len(self) if self.frequencies is None else round(self.frequencies.sum())
+
+    @cached_property
+    def n_clusters(self) -> int | None:
+        return None if self.clusters is None else int(self.clusters.max()) + 1
+
+    @cached_property
+    def persons(self) -> Floats:
+        """How many persons each row stands for."""
+        return np.ones(len(self)) if self.frequencies is None else self.frequencies
+
+    @cached_property
+    def counts(self) -> Floats:
+        """Each row's multiplier in the log-likelihood. They sum to `n`."""
+        if self.weights is None:
+            return self.persons
+        weighted = self.weights * self.persons
+        return weighted * (self.n / weighted.sum())
+
+    @cached_property
+    def cluster_rows(self) -> Integers:
+        """One row of each cluster, for reading cluster covariates."""
+        if self.clusters is None:
+            return np.zeros(1, np.intp)
+        rows = np.empty(self.n_clusters or 0, np.intp)
+        rows[self.clusters] = np.arange(len(self))
+        return rows
+
+    def design(self, names: Sequence[str]) -> Floats:
+        """The dummy-coded (rows, columns) matrix of these covariates, without an intercept."""
+        blocks = [np.empty((len(self), 0))]
+        for name in names:
+            levels = self.variables.covariate(name).levels
+            values = self.covariates[name][:, None]
+            blocks.append(values if levels is None else values == np.arange(1, len(levels)))
+        return np.concatenate(blocks, axis=1, dtype=np.float64)
+
+    def item_groups(self, group: str | None) -> Integers:
+        """Each row's level of `group`, or zeros if there is no group."""
+        if group is None:
+            return np.zeros(len(self), np.intp)
+        return self.covariates[group].astype(np.intp)
+
+    def take(self, chosen: Integers) -> "Dataset":
+        """These rows, by position. Clusters that lose all their rows are left out."""
+        clusters, labels = None, None
+        if self.clusters is not None:
+            kept, clusters = np.unique(self.clusters[chosen], return_inverse=True)
+            known = self.cluster_labels
+            labels = (kept + 1).tolist() if known is None else [known[code] for code in kept]
+        return replace(
+            self,
+            responses=self.responses[chosen],
+            measurements=self.measurements[chosen],
+            covariates={name: values[chosen] for name, values in self.covariates.items()},
+            clusters=clusters,
+            cluster_labels=labels,
+            weights=None if self.weights is None else self.weights[chosen],
+            frequencies=None if self.frequencies is None else self.frequencies[chosen],
+            rows=np.asarray(chosen) if self.rows is None else self.rows[chosen],
+        )
+
+    def expanded(self) -> "Dataset":
+        """A frequency table written out as one row per person."""
+        if self.frequencies is None:
+            return self
+        repeats = np.repeat(np.arange(len(self)), self.frequencies.round().astype(np.intp))
+        return replace(self.take(repeats), frequencies=None)

@@ -1,0 +1,1 @@
+"""What follows from a maximum: criteria, errors, tests and alignment."""

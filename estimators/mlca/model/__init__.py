@@ -1,0 +1,1 @@
+"""What is fitted, its parameters, and sampling from them."""

@@ -1,0 +1,201 @@
+"""The one parameter object: a population's truth, an estimate, a null and a starting value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlca.arrays import SMALLEST, Floats, softmax
+from mlca.data.dataset import Variables
+from mlca.model.restrictions import Equal
+from mlca.model.specification import Model
+
+
+def array_shapes(model: Model, variables: Variables) -> dict[str, tuple[int, ...]]:
+    """The name and shape of every array of `Parameters`."""
+    classes, cluster_classes = model.classes, model.cluster_classes
+    measured = (model.item_groups(variables), classes)
+    widest = max(variables.category_counts, default=0)
+    return {
+        "item_probabilities": (*measured, len(variables.items), widest),
+        "means": (*measured, len(variables.continuous)),
+        "variances": (*measured, len(variables.continuous)),
+        "class_logits": (cluster_classes, classes),
+        "class_slopes": (cluster_classes, classes, len(variables.columns(model.class_covariates))),
+        "cluster_class_logits": (cluster_classes,),
+        "cluster_class_slopes": (
+            cluster_classes,
+            len(variables.columns(model.cluster_class_covariates)),
+        ),
+        "intercept_root": (classes, model.dimensions),
+        "loadings": (len(variables.indicators) * model.item_factor,),
+        "factor_sd": (),
+        "factor_means": (cluster_classes,),
+        "factor_slopes": (len(variables.columns(model.item_factor_covariates)),),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Values for every part of a model, on the covariates' own scales.
+
+    With G measurement models, T classes, M cluster classes and z standard normal in D dimensions:
+
+    item_probabilities    (G, T, items, categories) where the item factor is 0; padded with zeros
+    means, variances      (G, T, continuous)
+    class_logits          (M, T) log class shares where covariates and random intercepts are 0
+    class_slopes          (M, T, columns) zero for the last class
+    cluster_class_logits  (M,) log cluster-class shares where covariates are 0
+    cluster_class_slopes  (M, columns) zero for the last cluster class
+    intercept_root        (T, D) the random intercepts are `intercept_root @ z`; last row zero
+    loadings              (indicators,) with the first at 1; empty without an item factor
+    factor_sd, factor_means (M,), factor_slopes (columns,)
+                          the factor is `factor_means[m] + factor_slopes @ w + factor_sd * z[0]`
+
+    All arrays may share leading axes. The delta method uses that to try many values at once.
+    """
+
+    model: Model
+    variables: Variables
+    item_probabilities: Floats
+    means: Floats
+    variances: Floats
+    class_logits: Floats
+    class_slopes: Floats
+    cluster_class_logits: Floats
+    cluster_class_slopes: Floats
+    intercept_root: Floats
+    loadings: Floats
+    factor_sd: Floats
+    factor_means: Floats
+    factor_slopes: Floats
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return array_shapes(self.model, self.variables)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters(self.variables)
+
+    @property
+    def class_shares(self) -> Floats:
+        """(M, T) shares where covariates and random intercepts are 0."""
+        return softmax(self.class_logits)
+
+    @property
+    def cluster_class_shares(self) -> Floats:
+        """(M,) shares where covariates are 0."""
+        return softmax(self.cluster_class_logits)
+
+    @property
+    def intercept_covariance(self) -> Floats:
+        """(T − 1, T − 1) covariance of the random intercepts, against the last class."""
+        root = self.intercept_root[..., :-1, :]
+        return root @ np.swapaxes(root, -1, -2)
+
+    @property
+    def factor_variance(self) -> Floats:
+        return self.factor_sd**2
+
+    @property
+    def factor_covariances(self) -> Floats:
+        """(T − 1,) covariances of the item factor with the random intercepts."""
+        return self.intercept_root[..., :-1, :1].sum(axis=-1) * self.factor_sd[..., None]
+
+    def vector(self) -> Floats:
+        """All arrays, end to end along the last axis."""
+        leading = np.shape(self.factor_sd)
+        parts = [np.reshape(getattr(self, name), (*leading, -1)) for name in self.shapes]
+        return np.concatenate(parts, axis=-1)
+
+    def with_vector(self, vector: Floats) -> "Parameters":
+        """The same model with the values of `vector`, which may have leading axes."""
+        return replace(self, **split_vector(vector, self.shapes))
+
+    def reordered(
+        self, classes: Sequence[int] | None = None, cluster_classes: Sequence[int] | None = None
+    ) -> "Parameters":
+        """The same distribution, with old class `classes[i]` at position i (counted from 0).
+
+        Everything that is measured against a last class is re-based on the new last one.
+        """
+        order = list(range(self.model.classes) if classes is None else classes)
+        upper = list(
+            range(self.model.cluster_classes) if cluster_classes is None else cluster_classes
+        )
+        permuted = replace(
+            self,
+            model=_renumbered(self.model, order),
+            item_probabilities=self.item_probabilities[..., order, :, :],
+            means=self.means[..., order, :],
+            variances=self.variances[..., order, :],
+            class_logits=self.class_logits[..., upper, :][..., order],
+            class_slopes=against_last(self.class_slopes[..., upper, :, :][..., order, :]),
+            cluster_class_logits=self.cluster_class_logits[..., upper],
+            cluster_class_slopes=against_last(self.cluster_class_slopes[..., upper, :]),
+            intercept_root=against_last(self.intercept_root[..., order, :]),
+            factor_means=self.factor_means[..., upper],
+        )
+        return permuted.with_factor_origin(permuted.factor_means[..., -1])
+
+    def with_factor_origin(self, origin: Floats) -> "Parameters":
+        """The same distribution, with the item factor's zero moved to `origin`."""
+        if not self.model.item_factor:
+            return self
+        shift = (self.loadings * np.asarray(origin)[..., None])[..., None, None, :]
+        n_items = len(self.variables.items)
+        return replace(
+            self,
+            item_probabilities=shifted_probabilities(self.item_probabilities, shift[..., :n_items]),
+            means=self.means + shift[..., n_items:],
+            factor_means=self.factor_means - np.asarray(origin)[..., None],
+        )
+
+
+def split_vector(vector: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    """Named arrays from values that lie end to end along the last axis."""
+    arrays, start = {}, 0
+    for name, shape in shapes.items():
+        stop = start + int(np.prod(shape))
+        arrays[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)
+        start = stop
+    return arrays
+
+
+def against_last(rows: Floats) -> Floats:
+    return rows - rows[..., -1:, :]
+
+
+def shifted_probabilities(probabilities: Floats, shift: Floats) -> Floats:
+    """Category probabilities (last axis) once every cumulative logit has fallen by `shift`.
+
+    With g = exp(shift) and E_r = P(Y ≤ r) + g P(Y > r), the new p_r is g p_r / (E_r E_{r−1}).
+    This form keeps its precision at probabilities of 0 and 1, where thresholds are infinite.
+    """
+    odds = np.exp(np.clip(shift, -300, 300))[..., None]
+    edge = np.zeros_like(probabilities[..., :1])
+    below = np.concatenate([edge, np.cumsum(probabilities, axis=-1)], axis=-1)
+    above = np.concatenate([np.cumsum(probabilities[..., ::-1], axis=-1)[..., ::-1], edge], axis=-1)
+    scale = np.maximum(below + odds * above, SMALLEST)
+    return probabilities / scale[..., 1:] * (odds / scale[..., :-1])
+
+
+def _renumbered(model: Model, order: list[int]) -> Model:
+    if not model.restricted:
+        return model
+    number = {old + 1: new + 1 for new, old in enumerate(order)}
+    return replace(
+        model,
+        fixed=tuple(replace(rule, latent_class=number[rule.latent_class]) for rule in model.fixed),
+        equal=tuple(
+            Equal(tuple((item, number[old]) for item, old in tie.members)) for tie in model.equal
+        ),
+    )

@@ -1,0 +1,138 @@
+"""Which model to fit, and how many parameters it has."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal, get_args
+
+from mlca.data.dataset import Variables
+from mlca.errors import ModelError, did_you_mean
+from mlca.model.restrictions import Equal, Fixed, free_probabilities
+
+Between = Literal["normal", "factor", "classes"]
+
+MAX_CLASSES = 50
+MAX_DIMENSIONS = 7
+
+
+@dataclass(frozen=True)
+class Model:
+    """One of Henry and Muthén's seven models, with its covariates and restrictions.
+
+    `group` names a categorical covariate. It predicts class membership as any other does, and
+    with `free_items` each of its levels has its own measurement model. `prior` is the number
+    of imaginary persons, spread over the classes, who answer as the whole sample does.
+    """
+
+    classes: int
+    between: Between | None = None
+    cluster_classes: int = 1
+    item_factor: bool = False
+    covariates: tuple[str, ...] = ()
+    free_slopes: bool = False
+    cluster_class_covariates: tuple[str, ...] = ()
+    item_factor_covariates: tuple[str, ...] = ()
+    group: str | None = None
+    free_items: bool = False
+    equal_variances: bool = False
+    fixed: tuple[Fixed, ...] = ()
+    equal: tuple[Equal, ...] = ()
+    prior: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("classes", "cluster_classes"):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not 1 <= int(value) <= MAX_CLASSES:
+                raise ModelError(f"{name} is {value}; give a whole number from 1 to {MAX_CLASSES}.")
+            object.__setattr__(self, name, int(value))
+        if self.between is not None and self.between not in get_args(Between):
+            hint = did_you_mean(self.between, get_args(Between))
+            raise ModelError(f"between is {self.between!r}, which is no cluster structure. {hint}")
+        discrete = self.between == "classes"
+        for name, used, allowed, remedy in (
+            ("cluster_classes", self.cluster_classes > 1, discrete, "between = classes"),
+            ("free_slopes", self.free_slopes, discrete, "between = classes"),
+            ("free_slopes", self.free_slopes, self.class_covariates, "covariates or a group"),
+            (
+                "cluster_class_covariates",
+                self.cluster_class_covariates,
+                discrete,
+                "between = classes",
+            ),
+            ("item_factor", self.item_factor, self.between, "between = normal, factor or classes"),
+            (
+                "item_factor_covariates",
+                self.item_factor_covariates,
+                self.item_factor,
+                "item_factor",
+            ),
+            ("free_items", self.free_items, self.group, "a group"),
+        ):
+            if used and not allowed:
+                raise ModelError(f"{name} needs {remedy}; add that, or leave {name} out.")
+        if self.group in self.covariates:
+            raise ModelError(f"{self.group!r} is both the group and a covariate; keep one use.")
+        if not 0 <= self.prior < float("inf"):
+            raise ModelError(f"prior is {self.prior}; give 0 for none, or 1 for a weak prior.")
+        if self.dimensions > MAX_DIMENSIONS:
+            raise ModelError(
+                f"{self.classes} classes with between = normal need {self.dimensions} dimensions "
+                f"of integration and the limit is {MAX_DIMENSIONS}; use between = factor."
+            )
+
+    @property
+    def family(self) -> int:
+        """The model's number in Henry and Muthén's Table 1."""
+        if self.between is None or (self.cluster_classes == 1 and not self.dimensions):
+            return 1
+        return {"normal": 2, "factor": 3, "classes": 4}[self.between] + 3 * self.item_factor
+
+    @property
+    def class_covariates(self) -> tuple[str, ...]:
+        """Everything that predicts class membership: the group, then the covariates."""
+        return self.covariates if self.group is None else (self.group, *self.covariates)
+
+    @property
+    def intercept_dimensions(self) -> int:
+        """How many normal variables the random class intercepts have of their own."""
+        if self.between == "normal":
+            return self.classes - 1
+        return int(self.between == "factor" and self.classes > 1)
+
+    @property
+    def dimensions(self) -> int:
+        """Dimensions of integration. The item factor, if there is one, is the first."""
+        return self.item_factor + self.intercept_dimensions
+
+    @property
+    def identified(self) -> bool:
+        """False for cluster classes that nothing tells apart; a grid skips such models."""
+        return self.classes > 1 or self.cluster_classes == 1 or self.item_factor
+
+    @property
+    def restricted(self) -> bool:
+        return bool(self.fixed or self.equal)
+
+    def item_groups(self, variables: Variables) -> int:
+        """How many measurement models there are."""
+        if self.group is None or not self.free_items:
+            return 1
+        return len(variables.covariate(self.group).levels or ())
+
+    def n_parameters(self, variables: Variables) -> int:
+        classes, cluster_classes = self.classes, self.cluster_classes
+        measurement = free_probabilities(variables, classes, self.fixed, self.equal)
+        measurement += len(variables.continuous) * (
+            classes + (1 if self.equal_variances else classes)
+        )
+        slopes = len(variables.columns(self.class_covariates))
+        count = measurement * self.item_groups(variables)
+        count += (classes - 1) * (cluster_classes + slopes * (cluster_classes**self.free_slopes))
+        count += (cluster_classes - 1) * (1 + len(variables.columns(self.cluster_class_covariates)))
+        if self.between == "normal":
+            count += classes * (classes - 1) // 2
+        elif self.between == "factor":
+            count += classes - 1
+        if self.item_factor:
+            count += len(variables.indicators) + self.intercept_dimensions + cluster_classes - 1
+            count += len(variables.columns(self.item_factor_covariates))
+        return count

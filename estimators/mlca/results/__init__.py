@@ -1,0 +1,1 @@
+"""Fits and comparisons as users see them."""
