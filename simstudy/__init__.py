@@ -1,1 +1,6 @@
 """Monte Carlo studies of multilevel latent class analysis."""
+
+# Names load on first use, so that a command pays only for what it needs.
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

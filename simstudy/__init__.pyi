@@ -1,0 +1,2 @@
+from .errors import DesignError as DesignError
+from .errors import StudyError as StudyError
