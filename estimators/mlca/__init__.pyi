@@ -2,6 +2,10 @@ from .data.dataset import MISSING as MISSING
 from .data.dataset import Covariate as Covariate
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Variables as Variables
+from .data.export import to_frame as to_frame
+from .data.preparation import prepare as prepare
+from .data.preparation import prepare_like as prepare_like
+from .data.reading import read_table as read_table
 from .errors import DataError as DataError
 from .errors import MlcaError as MlcaError
 from .errors import ModelError as ModelError

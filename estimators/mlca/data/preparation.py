@@ -1,0 +1,266 @@
+"""From a frame to a `Dataset`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Floats
+from mlca.data import coding
+from mlca.data.columns import Column, Table
+from mlca.data.dataset import MISSING, Covariate, Dataset, Label, Variables
+from mlca.data.missing import Missing, MissingCodes
+from mlca.data.roles import Categories, Names, Roles, as_names
+from mlca.data.rows import Rows
+from mlca.data.spelling import plain
+from mlca.errors import DataError
+
+CodedCovariate = tuple[Floats, tuple[Label, ...] | None]
+
+
+def prepare(
+    frame: pd.DataFrame,
+    items: Names = (),
+    *,
+    continuous: Names = (),
+    cluster: str | None = None,
+    covariates: Names = (),
+    cluster_covariates: Names = (),
+    categorical: Names = (),
+    group: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    missing: Missing = (),
+    categories: Categories = None,
+    ordinal: bool = False,
+) -> Dataset:
+    """Check and code the columns of `frame` that a model uses.
+
+    items               the indicators; those also in `continuous` are continuous
+    cluster_covariates  covariates that must be constant within each cluster
+    categorical         numeric covariates to dummy-code, as text covariates and `group` are
+    missing             codes for a missing value: [-99] for all columns, or {"age": [-99]} by
+                        column, where the key "items" stands for all indicators
+    categories          the categories in order, by item or covariate, or one list for all items
+    ordinal             whether the order of categories matters, as under an item factor
+
+    Rows with no observed indicator, or without a covariate, cluster or weight, are dropped and
+    counted in `Dataset.dropped`. Values that look like mistakes raise `DataError`.
+    """
+    measured = as_names(continuous, "continuous")
+    constant = as_names(cluster_covariates, "cluster_covariates")
+    groups = () if group is None else (str(group),)
+    roles = Roles(
+        tuple(name for name in as_names(items, "items") if name not in measured),
+        measured,
+        tuple(dict.fromkeys(as_names(covariates, "covariates") + constant + groups)),
+        constant,
+        *(None if name is None else str(name) for name in (cluster, weights, frequencies)),
+    )
+    table = _table(frame, missing, roles)
+    stated = roles.stated(categories, table)
+    named = as_names(categorical, "categorical")
+    dummies = {*groups, *stated, *(roles.named(name, "categorical", table) for name in named)}
+
+    def code_covariate(column: Column) -> CodedCovariate:
+        if column.name in dummies or _is_categorical(column):
+            codes, levels = coding.code_levels(column, stated.get(column.name))
+            return codes.astype(np.float64), levels
+        return coding.code_numbers(column, "Covariate"), None
+
+    data = _assemble(
+        table,
+        roles,
+        lambda column: coding.code_item(column, stated.get(column.name), ordinal),
+        code_covariate,
+        fitting=True,
+    )
+    if data.cluster_labels is not None and len(data.cluster_labels) == 1:
+        raise DataError(
+            f"Cluster column {cluster!r} is {data.cluster_labels[0]!r} in every row used; "
+            "name a column with several clusters, or leave `cluster` out."
+        )
+    return data
+
+
+def prepare_like(
+    frame: pd.DataFrame,
+    variables: Variables,
+    covariates: Names = None,
+    *,
+    cluster_covariates: Names = (),
+    weights: str | None = None,
+    frequencies: str | None = None,
+    missing: Missing = (),
+    keep_empty: bool = False,
+) -> Dataset:
+    """Code new rows as the data behind `variables` were coded, for prediction.
+
+    `covariates` names those that are needed (all, by default). Clusters may be new, and columns
+    may be constant or empty, but a category or level that `variables` lacks raises `DataError`.
+    With `keep_empty`, rows with no observed indicator stay.
+    """
+    constant = as_names(cluster_covariates, "cluster_covariates")
+    wanted = variables.covariates
+    if covariates is not None:
+        names = as_names(covariates, "covariates") + constant
+        chosen = {variables.covariate(name) for name in names}
+        wanted = tuple(covariate for covariate in wanted if covariate in chosen)
+    roles = Roles(
+        variables.items,
+        variables.continuous,
+        tuple(covariate.name for covariate in wanted),
+        tuple(variables.covariate(name).name for name in constant),
+        variables.cluster,
+        weights,
+        frequencies,
+    )
+    known = dict(zip(variables.items, variables.categories, strict=True))
+
+    def code_item(column: Column) -> coding.Coded:
+        labels = known[column.name]
+        return coding.code_like(column, labels, "the model's categories"), labels
+
+    def code_covariate(column: Column) -> CodedCovariate:
+        levels = variables.covariate(column.name).levels
+        if levels is None:
+            return coding.code_numbers(column, "Covariate", fitting=False), None
+        return coding.code_like(column, levels, "the model's levels").astype(np.float64), levels
+
+    table = _table(frame, missing, roles)
+    return _assemble(table, roles, code_item, code_covariate, fitting=False, keep_empty=keep_empty)
+
+
+def _table(frame: Any, missing: Missing, roles: Roles) -> Table:
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(
+            f"The data are a {type(frame).__name__}, not a pandas DataFrame; read a file with "
+            "mlca.read_table, or convert with pandas.DataFrame."
+        )
+    table = Table(frame, MissingCodes.parse(missing, frame.columns, roles.indicators))
+    roles.check(table)
+    return table
+
+
+def _is_categorical(column: Column) -> bool:
+    """Value labels on only some numbers, such as the ends of a scale, leave it linear."""
+    if column.kind == "labelled":
+        return all(isinstance(label, str) for label in column.labelled(column.distinct()[1]))
+    return not column.has_numbers
+
+
+def _assemble(
+    table: Table,
+    roles: Roles,
+    code_item: Callable[[Column], coding.Coded],
+    code_covariate: Callable[[Column], CodedCovariate],
+    *,
+    fitting: bool,
+    keep_empty: bool = False,
+) -> Dataset:
+    rows = Rows(len(table.frame))
+    required = _required_columns(table, roles, rows)
+
+    # Items go one at a time, so that a wide frame is never copied whole.
+    by_item = np.empty((len(roles.items), len(rows)), np.int16)
+    categories = []
+    for place, name in enumerate(roles.items):
+        by_item[place], labels = code_item(table.column(name).take(rows.kept))
+        categories.append(labels)
+    measurements = np.empty((len(rows), len(roles.continuous)))
+    for place, name in enumerate(roles.continuous):
+        column = table.column(name).take(rows.kept)
+        measurements[:, place] = coding.code_numbers(column, "Continuous item", fitting=fitting)
+
+    empty = by_item.max(axis=0, initial=MISSING) == MISSING
+    if not keep_empty and empty.any():
+        empty &= np.isnan(measurements).all(axis=1)
+        rows.drop(empty, "no observed indicator")
+        by_item, measurements = by_item[:, ~empty], measurements[~empty]
+
+    required = {key: column.take(rows.kept) for key, column in required.items()}
+    coded = {name: code_covariate(required["covariate", name]) for name in roles.covariates}
+    clusters = cluster_labels = weights = frequencies = None
+    if roles.cluster is not None:
+        clusters, cluster_labels = coding.code_clusters(required["cluster", roles.cluster])
+    if roles.weights is not None:
+        weights = coding.code_multipliers(required["weight", roles.weights], whole=False)
+    if roles.frequencies is not None:
+        frequencies = coding.code_multipliers(required["frequency", roles.frequencies], whole=True)
+    covariates = tuple(Covariate(name, levels) for name, (_, levels) in coded.items())
+    data = Dataset(
+        Variables(roles.items, tuple(categories), roles.continuous, covariates, roles.cluster),
+        np.ascontiguousarray(by_item.T),
+        measurements,
+        {name: values for name, (values, _) in coded.items()},
+        clusters,
+        cluster_labels,
+        weights,
+        frequencies,
+        rows.positions,
+        table.frame.index,
+        rows.dropped,
+    )
+    for name in roles.cluster_covariates:
+        _check_constant_in_clusters(data, name)
+    return data
+
+
+def _required_columns(table: Table, roles: Roles, rows: Rows) -> Mapping[tuple[str, str], Column]:
+    """The columns that no row may lack, by role and name. Drops the rows that lack one."""
+    parts = [
+        ("cluster", roles.cluster),
+        ("weight", roles.weights),
+        ("frequency", roles.frequencies),
+        *(("covariate", name) for name in roles.covariates),
+    ]
+    columns = {}
+    for role, name in parts:
+        if name is None:
+            continue
+        column = columns[role, name] = table.column(name, identifies=role == "cluster")
+        _check_codes_are_not_values(table, column)
+        rows.drop(column.take(rows.kept).absent(), f"missing {name}")
+        if role == "frequency" and column.has_numbers:
+            rows.drop(column.take(rows.kept).values == 0, "zero frequency")
+    return columns
+
+
+def _check_codes_are_not_values(table: Table, column: Column) -> None:
+    """A code meant for the items, such as 9, must not remove school 9 or the nine-year-olds."""
+    if column.vouched or not table.missing.everywhere or column.absent() is None:
+        return
+    if not column.has_numbers or np.isnan(column.values).all():
+        return
+    low, high = np.nanmin(column.values), np.nanmax(column.values)
+    whole = Table(table.frame, replace(table.missing, everywhere=frozenset())).column(column.name)
+    for code in table.missing.everywhere:
+        if not isinstance(code, str) and low < code < high and (whole.values == code).any():
+            raise DataError(
+                f"The missing code {code} lies among the values of {column.name!r} ({low:g} to "
+                f"{high:g}), where it may be real; give `missing` by column, as 'items={code}', "
+                f"adding '{column.name}={code}' if it is missing there too."
+            )
+
+
+def _check_constant_in_clusters(data: Dataset, name: str) -> None:
+    assert data.clusters is not None and data.cluster_labels is not None
+    values = data.covariates[name]
+    expected = values[data.cluster_rows][data.clusters]
+    # Cluster means that were computed row by row may differ in their last digits.
+    varies = np.abs(values - expected) > 1e-9 * np.ptp(values)
+    if varies.any():
+        row = varies.argmax()
+        levels = data.variables.covariate(name).levels
+        first, second = (
+            plain(value) if levels is None else levels[int(value)]
+            for value in sorted((values[row], expected[row]))
+        )
+        raise DataError(
+            f"Cluster covariate {name!r} varies within {data.variables.cluster} "
+            f"{data.cluster_labels[data.clusters[row]]!r} ({first!r} and {second!r}); it must "
+            "have one value a cluster. Correct it, use its cluster mean, or name it only in "
+            "`covariates`."
+        )

@@ -1,0 +1,97 @@
+"""Which column plays which part."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from mlca.data.columns import Table
+from mlca.data.dataset import Label
+from mlca.errors import DataError, did_you_mean
+
+MAX_INDICATORS = 2000
+
+Names = str | Iterable[str] | None
+Categories = Mapping[str, Sequence[Label]] | Sequence[Label] | None
+
+
+def as_names(names: Names, field: str) -> tuple[str, ...]:
+    """Column names from a sequence or from "a,b,c"."""
+    if isinstance(names, str):
+        names = [name.strip() for name in names.split(",") if name.strip()]
+    found = () if names is None else tuple(map(str, names))
+    if len(set(found)) < len(found):
+        repeated = Counter(found).most_common(1)[0][0]
+        raise DataError(f"{field} names {repeated!r} more than once; name each column once.")
+    return found
+
+
+@dataclass(frozen=True)
+class Roles:
+    items: tuple[str, ...]
+    continuous: tuple[str, ...]
+    covariates: tuple[str, ...]
+    cluster_covariates: tuple[str, ...]
+    cluster: str | None
+    weights: str | None
+    frequencies: str | None
+
+    @property
+    def indicators(self) -> tuple[str, ...]:
+        return self.items + self.continuous
+
+    def check(self, table: Table) -> None:
+        """Every column exists, and none has two parts that exclude each other."""
+        count = len(self.indicators)
+        if not 0 < count <= MAX_INDICATORS:
+            raise DataError(f"items names {count:,} columns; name from 1 to {MAX_INDICATORS:,}.")
+        if self.cluster_covariates and self.cluster is None:
+            raise DataError(
+                f"{self.cluster_covariates[0]!r} is a cluster covariate, but there are no "
+                "clusters; name their column in `cluster`."
+            )
+        taken: dict[int, str] = {}
+        for part, names in (
+            ("an item", self.indicators),
+            ("a covariate", self.covariates),
+            ("the cluster", (self.cluster,)),
+            ("the weights", (self.weights,)),
+            ("the frequencies", (self.frequencies,)),
+        ):
+            for name in names:
+                if name is None:
+                    continue
+                position = table.position(name)
+                earlier = taken.get(position)
+                # A model may adjust for the cluster or the weight that the design also uses.
+                if earlier is not None and (earlier != "a covariate" or part == earlier):
+                    raise DataError(
+                        f"Column {name!r} is named as {earlier} and again as {part}; name it once."
+                    )
+                taken[position] = part
+
+    def named(self, name: str, field: str, table: Table) -> str:
+        """The item or covariate that `name`, given in `field`, refers to."""
+        choices = self.items + self.covariates
+        if name in choices:
+            return name
+        position = table.position(name)
+        for choice in choices:
+            if table.position(choice) == position:
+                return choice
+        raise DataError(
+            f"{field} names {name!r}, which is not among the categorical items or the "
+            f"covariates; add it there. {did_you_mean(name, choices)}"
+        )
+
+    def stated(self, categories: Categories, table: Table) -> dict[str, Sequence[Label]]:
+        """The categories by column. A plain sequence applies to every item."""
+        if categories is None:
+            return {}
+        if not isinstance(categories, Mapping):
+            categories = dict.fromkeys(self.items, categories)
+        return {
+            self.named(str(name), "categories", table): (
+                labels.split(",") if isinstance(labels, str) else list(labels)
+            )
+            for name, labels in categories.items()
+        }
