@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -12,14 +13,14 @@ read = cache(mlca.read_table)
 
 @pytest.mark.parametrize("source", ["peers", "mplus", "seven-models"])
 def test_sample_sizes_match(shared, source):
-    cases = json.loads((shared / "reference" / f"{source}.json").read_text())["cases"]
+    cases = json.loads((shared / "reference" / f"{source}.json").read_text())
     assert cases
     for case in cases:
         frame = read(shared / "reference" / "data" / case["data"])
         if case.get("complete_rows_only"):
             frame = frame.dropna(subset=case["items"])
         words = case["options"].split()
-        options = dict(zip(words, words[1:], strict=False))
+        options = dict(pairwise(words))
         data = mlca.prepare(
             frame,
             case["items"],
