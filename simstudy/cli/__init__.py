@@ -1,0 +1,41 @@
+"""The `simstudy` command.
+
+Every module named here is imported at start-up, so it imports heavy code only inside its commands.
+"""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from mlca import MlcaError
+
+# Command -> "module:function" in this package, in the order of the help page.
+COMMANDS: dict[str, str] = {
+    "status": "running:status",
+}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Importing rich would double the time of --help.
+)
+
+
+@app.callback()
+def _describe() -> None:
+    """Monte Carlo studies of multilevel latent class analysis."""
+
+
+for _name, _target in COMMANDS.items():
+    _module, _function = _target.split(":")
+    app.command(_name)(getattr(import_module(f"{__name__}.{_module}"), _function))
+
+
+def main() -> None:
+    try:
+        app(prog_name="simstudy")
+    except (MlcaError, OSError) as error:
+        typer.echo(f"Error: {' '.join(str(error).splitlines())}", err=True)
+        sys.exit(2)

@@ -1,0 +1,62 @@
+"""File operations that are atomic on local and shared file systems, without locks."""
+
+import errno
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from simstudy.errors import StudyError
+
+
+def new_token() -> str:
+    """A name that no other process will choose."""
+    return os.urandom(6).hex()
+
+
+def checksum(content: bytes) -> str:
+    return f"{len(content)}:{zlib.crc32(content):08x}"
+
+
+def names_in(folder: Path) -> list[str]:
+    """The visible entries of a folder that may not exist."""
+    try:
+        return sorted(name for name in os.listdir(folder) if name[0] != ".")  # noqa: PTH208
+    except FileNotFoundError:
+        return []
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Readers see the old content or the new, never a part."""
+    draft = path.with_name(f".{new_token()}")
+    try:
+        write_durably(draft, json.dumps(value).encode())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise StudyError(f"{path} is damaged. Restore it from a copy.") from None
+
+
+def claim(source: Path, target: Path) -> bool:
+    """Rename a folder unless the target holds something. Of many callers, exactly one succeeds."""
+    try:
+        source.rename(target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return False
+        raise
+    return True

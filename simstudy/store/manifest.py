@@ -1,0 +1,77 @@
+"""The manifest: which design a folder holds, and how much of it is planned."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mlca import did_you_mean
+from simstudy.errors import StudyError
+from simstudy.store.batch import Work
+from simstudy.store.files import claim, names_in, new_token, read_json, write_durably
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`conditions` maps an id to its label, its planned replications and its `part_sets` index.
+
+    A part set maps each part's key to its fingerprint. Most conditions share one.
+    """
+
+    engine_version: int
+    seed: int
+    document: dict[str, Any]
+    conditions: dict[str, dict[str, Any]]
+    part_sets: list[dict[str, Any]]
+    format_version: int = FORMAT_VERSION
+
+    def fingerprints(self, condition: str) -> dict[str, Any]:
+        return self.part_sets[self.conditions[condition]["parts"]]
+
+    def planned(self, condition: str) -> Work:
+        count = self.conditions[condition]["replications"]
+        return Work(condition, range(1, count + 1), frozenset(self.fingerprints(condition)))
+
+    def find(self, name: str) -> str:
+        """The id of the condition with this id, start of an id, or label."""
+        labels = {entry["label"]: key for key, entry in self.conditions.items()}
+        matches = [key for key in self.conditions if key.startswith(name)]
+        if name in labels:
+            return labels[name]
+        if len(matches) == 1:
+            return matches[0]
+        hint = did_you_mean(name, matches or [*self.conditions, *labels])
+        raise StudyError(f"condition {name!r} does not name one condition of the design. {hint}")
+
+
+def latest_revision(folder: Path) -> int:
+    """0 if the folder holds no study."""
+    return max((int(name) for name in names_in(folder / "manifests") if name.isdigit()), default=0)
+
+
+def read_manifest(folder: Path, revision: int | None = None) -> Manifest:
+    revision = revision or (latest_revision(folder) if folder.is_dir() else 0)
+    if not revision:
+        raise StudyError(f"{folder} holds no study. Name the folder given to `simstudy run --out`.")
+    content = read_json(folder / "manifests" / f"{revision:04d}" / "manifest.json")
+    if content["format_version"] > FORMAT_VERSION:
+        raise StudyError(
+            f"{folder} has format version {content['format_version']}, but this release reads "
+            f"up to {FORMAT_VERSION}. Upgrade simstudy."
+        )
+    return Manifest(**content)
+
+
+def publish_manifest(folder: Path, manifest: Manifest, revision: int) -> bool:
+    """False if another process wrote this revision first."""
+    staging = folder / "scratch" / new_token()
+    staging.mkdir(parents=True)
+    try:
+        (folder / "manifests").mkdir(exist_ok=True)
+        write_durably(staging / "manifest.json", json.dumps(asdict(manifest)).encode())
+        return claim(staging, folder / "manifests" / f"{revision:04d}")
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

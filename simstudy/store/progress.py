@@ -1,0 +1,125 @@
+"""How far a study is, from the names of its receipts alone."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from simstudy.store.ledger import Ledger
+from simstudy.store.manifest import Manifest, read_manifest
+from simstudy.store.runs import read_runs
+
+_CONDITIONS_SHOWN = 30
+
+
+class ConditionProgress(NamedTuple):
+    """Counts of replications. `failed` ones hold a failed row, and also count as done."""
+
+    id: str
+    label: str
+    planned: int
+    done: int
+    failed: int
+    seconds: float
+    seconds_each: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Progress:
+    """`workers` counts those of the runs that are alive, and `running` those runs."""
+
+    conditions: tuple[ConditionProgress, ...]
+    running: int
+    workers: int
+
+    @property
+    def planned(self) -> int:
+        return sum(condition.planned for condition in self.conditions)
+
+    @property
+    def done(self) -> int:
+        return sum(condition.done for condition in self.conditions)
+
+    @property
+    def failed(self) -> int:
+        return sum(condition.failed for condition in self.conditions)
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.planned
+
+    @property
+    def seconds(self) -> float:
+        """Worker time spent on the stored rows."""
+        return sum(condition.seconds for condition in self.conditions)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Time left on the present workers, or on one if there are none."""
+        known = [each.seconds_each for each in self.conditions if each.seconds_each is not None]
+        if not known:
+            return None
+        usual = fmean(known)
+        work = sum((c.planned - c.done) * (c.seconds_each or usual) for c in self.conditions)
+        return work / max(self.workers, 1)
+
+    @property
+    def headline(self) -> str:
+        counts = (
+            f"{self.planned:,} replications planned, {self.done:,} done, {self.failed:,} failed"
+        )
+        if self.complete:
+            return f"Complete: {counts}; worker time {duration(self.seconds)}."
+        left = "unknown" if self.seconds_left is None else f"about {duration(self.seconds_left)}"
+        if self.workers:
+            return f"Running on {self.workers} workers: {counts}; time left {left}."
+        state = "Waiting for workers" if self.running else "Not running"
+        return f"{state}: {counts}; time left {left} on one worker."
+
+    def table(self, limit: int | None = _CONDITIONS_SHOWN) -> str:
+        """The conditions as text. If they are more than `limit`, the least advanced."""
+        shown = list(self.conditions)
+        if limit and len(shown) > limit:
+            shown = sorted(shown, key=lambda c: (c.done / c.planned, -c.failed))[:limit]
+        width = max(len("condition"), *(len(condition.id) for condition in shown))
+        lines = [f"{'condition':<{width}}  planned     done   failed  factors"]
+        lines += [
+            f"{c.id:<{width}} {c.planned:>8} {c.done:>8} {c.failed:>8}  {c.label}" for c in shown
+        ]
+        if hidden := len(self.conditions) - len(shown):
+            lines.append(f"... and {hidden:,} more conditions, which --all shows")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"{self.table()}\n{self.headline}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+
+
+def condition_progress(ledger: Ledger, manifest: Manifest, condition: str) -> ConditionProgress:
+    planned = manifest.planned(condition)
+    stored = ledger.done(condition)
+    count = len(planned.replications)
+    done = count - sum(len(work.replications) for work in planned.without(stored.values()))
+    # A replication whose parts are in several batches is counted once.
+    failed = len({number for batch in stored if batch.failed for number in ledger.failed(batch)})
+    seconds = sum(batch.milliseconds for batch in stored) / 1000
+    pieces = sum(len(work.replications) * len(work.parts) for work in stored.values())
+    each = seconds * len(planned.parts) / pieces if pieces else None
+    label = manifest.conditions[condition]["label"]
+    return ConditionProgress(condition, label, count, done, failed, seconds, each)
+
+
+def status(folder: str | PathLike[str]) -> Progress:
+    """How much of the study in this folder is planned, done and failed, and the time left."""
+    folder = Path(folder)
+    manifest, ledger = read_manifest(folder), Ledger(folder)
+    alive = [run for run in read_runs(folder) if run["state"] == "running"]
+    conditions = tuple(condition_progress(ledger, manifest, key) for key in manifest.conditions)
+    return Progress(conditions, len(alive), sum(run["workers"] for run in alive))

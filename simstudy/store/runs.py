@@ -1,0 +1,61 @@
+"""One record per run: its provenance, and a sign of life while it lasts."""
+
+import os
+import platform
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from simstudy.errors import StudyError
+from simstudy.store.files import names_in, new_token, read_json, write_json
+
+HEARTBEAT_SECONDS = 20
+_PACKAGES = ("simstudy", "numpy", "scipy", "numba", "pyarrow", "pandas", "distributed")
+
+
+class RunRecord:
+    def __init__(self, folder: Path, **details: Any) -> None:
+        from importlib.metadata import version
+
+        self.id = new_token()
+        self._path = folder / "runs" / f"{self.id}.json"
+        self._content = {
+            "id": self.id,
+            "host": platform.node(),
+            "process": os.getpid(),
+            "platform": platform.platform(),
+            "python": platform.python_version(),
+            "versions": {package: version(package) for package in _PACKAGES},
+            "started": time.time(),
+            **details,
+        }
+        self.update(state="running", workers=0)
+
+    def update(self, **details: Any) -> None:
+        self._content |= {**details, "updated": time.time()}
+        write_json(self._path, self._content)
+
+
+def read_runs(folder: Path) -> list[dict[str, Any]]:
+    """Oldest first. A run that gives no sign of life has the state "stopped"."""
+    runs = []
+    for name in names_in(folder / "runs"):
+        with suppress(StudyError, FileNotFoundError):  # No row depends on a run's record.
+            runs.append(read_json(folder / "runs" / name))
+    for run in runs:
+        if run["state"] == "running" and not _alive(run):
+            run["state"] = "stopped"
+    return sorted(runs, key=lambda run: run["started"])
+
+
+def _alive(run: dict[str, Any]) -> bool:
+    if run["host"] == platform.node():
+        import psutil
+
+        return psutil.pid_exists(run["process"]) and (run["process"] == os.getpid() or _recent(run))
+    return _recent(run)
+
+
+def _recent(run: dict[str, Any]) -> bool:
+    return time.time() - run["updated"] < 6 * HEARTBEAT_SECONDS
