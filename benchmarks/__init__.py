@@ -1,0 +1,1 @@
+"""Times simstudy beside its peers. Run `python -m benchmarks --help` in a checkout."""

@@ -1,0 +1,114 @@
+# Times calls to an installed R package. Reads one job as JSON from standard input and prints one
+# line of JSON per finished call, so that a process stopped at its time limit still tells its times.
+# Standard errors and fit statistics are switched off wherever the package allows it.
+
+job <- jsonlite::fromJSON(file("stdin"))
+suppressMessages(library(job$package, character.only = TRUE))
+
+clock <- function() sum(proc.time()[c("user.self", "sys.self")])
+tell <- function(...) {
+  line <- jsonlite::toJSON(list(..., clock = clock()), auto_unbox = TRUE, digits = NA)
+  cat("\n", line, "\n", sep = "")
+  flush(stdout())
+}
+item_formula <- function(wrapper) {
+  items <- paste0(wrapper, "(", toString(job$items), ")")
+  reformulate(c("1", unlist(job$covariates)), str2lang(items))
+}
+
+fit_polca <- function(data, classes, starts) {
+  poLCAParallel::poLCA(
+    item_formula("cbind"), data, nclass = classes, nrep = starts, maxiter = job$iterations,
+    verbose = FALSE, calc.se = FALSE, calc.chisq = FALSE, n.thread = 1
+  )
+}
+
+fit_glca <- function(data, classes, cluster_classes) {
+  arguments <- list(
+    item_formula("item"), data = quote(data), nclass = classes, n.init = job$starts,
+    maxiter = job$iterations, std.err = FALSE, verbose = FALSE
+  )
+  if (cluster_classes > 1) {
+    arguments <- c(arguments, group = as.name(job$cluster), ncluster = cluster_classes)
+  }
+  do.call(glca::glca, arguments)$gof
+}
+
+# Each of these prepares the data, untimed, and returns the call to time. That returns log L.
+tasks <- list(
+  poLCAParallel = function(data) function() fit_polca(data, job$classes, job$starts)$llik,
+  glca = function(data) function() fit_glca(data, job$classes, job$cluster_classes)$loglik,
+  multilevLCA = function(data) {
+    data[job$items] <- lapply(data[job$items], function(codes) as.integer(factor(codes)) - 1L)
+    multilevel <- job$cluster_classes > 1
+    if (multilevel) data <- data[order(data[[job$cluster]]), ]
+    function() {
+      fit <- multiLCA(
+        data, job$items, job$classes,
+        id_high = if (multilevel) job$cluster, iM = if (multilevel) job$cluster_classes,
+        incomplete = anyNA(data), kmea = job$k_means, maxIter = job$iterations,
+        dataout = FALSE, verbose = FALSE
+      )
+      tail(c(fit$LLKSeries), 1)
+    }
+  },
+  lme4 = function(data) {
+    data$event <- data[[job$items]] == 2
+    terms <- c(unlist(job$covariates), sprintf("(1 | %s)", job$cluster))
+    control <- glmerControl(optimizer = "nloptwrap", calc.derivs = FALSE)
+    function() {
+      c(logLik(glmer(reformulate(terms, "event"), data, binomial, control, nAGQ = 25)))
+    }
+  },
+  # The two fits to the data are left out of the time, on our side as well.
+  bootstrap = function(data) {
+    null <- fit_polca(data, job$classes - 1, job$starts)
+    alternative <- fit_polca(data, job$classes, job$starts)
+    function() {
+      blrt(null, alternative, job$draws, n_thread = 1, n_rep = job$starts)
+      alternative$llik
+    }
+  },
+  # One replication of a study: draw the data, fit the grid, and choose by BIC.
+  # glca fits no one-class model, whose closed form would add no time.
+  replication = function(data) function() {
+    truth <- job$population
+    cluster <- rep(seq_len(truth$clusters), each = truth$cluster_size)
+    upper <- sample(nrow(truth$class_shares), truth$clusters, TRUE, truth$cluster_class_shares)
+    class <- sapply(upper[cluster], function(m) {
+      sample(ncol(truth$class_shares), 1, prob = truth$class_shares[m, ])
+    })
+    yes <- truth$item_probabilities[class, ]
+    data <- setNames(data.frame(1L + (runif(length(yes)) < yes), cluster), c(job$items, job$cluster))
+    grid <- expand.grid(classes = setdiff(job$classes, 1), cluster_classes = job$cluster_classes)
+    fits <- Map(fit_glca, list(data), grid$classes, grid$cluster_classes)
+    fits[[which.min(sapply(fits, `[[`, "BIC"))]]$loglik
+  }
+)
+
+# A short untimed fit to a few rows loads the package's code, which R does lazily.
+warm_up <- function(data) {
+  asked <- job
+  on.exit(job <<- asked)
+  job[c("starts", "iterations")] <<- list(1, 5)
+  few <- data[sample(nrow(data), 300), ]
+  try(suppressMessages(suppressWarnings(tasks[[job$task]](few)())), silent = TRUE)
+}
+
+invisible(compiler::enableJIT(0))
+set.seed(job$seed)
+data <- if (!is.null(job$data)) read.csv(job$data)
+if (job$task == job$package) invisible(warm_up(data))
+call <- tasks[[job$task]](data)
+tell(ready = TRUE)
+began <- clock()
+for (number in seq_len(job$calls)) {
+  invisible(gc())
+  before <- clock()
+  loglik <- tryCatch(suppressWarnings(call()), error = function(error) {
+    message(conditionMessage(error))
+    NULL
+  })
+  tell(seconds = clock() - before, loglik = if (isTRUE(is.finite(loglik))) loglik else NA)
+  if (isTRUE(clock() - began > job$enough)) break
+}

@@ -1,0 +1,47 @@
+"""Simulated data of any shape, drawn without the code that is being timed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Columns are y1, ... (items), c1, ... (continuous), x1, ..., cluster, group and weight."""
+
+    rows: int = 2000
+    items: int = 10
+    categories: int = 2
+    classes: int = 3
+    continuous: int = 0
+    covariates: int = 0
+    missing: float = 0.0
+    cluster_size: int | None = None
+
+    def names(self, prefix: str) -> list[str]:
+        count = {"y": self.items, "c": self.continuous, "x": self.covariates}[prefix]
+        return [f"{prefix}{number + 1}" for number in range(count)]
+
+    def draw(self, seed: int) -> pd.DataFrame:
+        # The population has its own stream, so that it stays the same when the rows grow.
+        population, persons = np.random.default_rng(seed).spawn(2)
+        covariates = persons.standard_normal((self.rows, self.covariates))
+        slopes = population.standard_normal((self.covariates, self.classes))
+        logits = covariates @ slopes * 0.5 / np.sqrt(max(self.covariates, 1))
+        columns = dict(zip(self.names("x"), covariates.T.round(4), strict=True))
+        if self.cluster_size:
+            clusters = columns["cluster"] = np.arange(self.rows) // self.cluster_size
+            logits += persons.normal(0, 0.7, (clusters[-1] + 1, self.classes))[clusters]
+        classes = (logits + persons.gumbel(size=logits.shape)).argmax(axis=1)
+        for name in self.names("y"):
+            table = population.dirichlet(np.full(self.categories, 0.7), self.classes)
+            below = np.cumsum(0.9 * table + 0.1 / self.categories, axis=1)[classes, :-1]
+            answers = 1 + (persons.random((self.rows, 1)) > below).sum(axis=1, dtype=np.int8)
+            gaps = persons.random(self.rows) < self.missing
+            columns[name] = np.where(gaps, np.nan, answers) if self.missing else answers
+        for name in self.names("c"):
+            columns[name] = persons.normal(population.normal(0, 1, self.classes)[classes]).round(4)
+        columns["group"] = persons.integers(3, size=self.rows, dtype=np.int8)
+        columns["weight"] = persons.uniform(0.3, 3, self.rows).round(3)
+        return pd.DataFrame(columns)
