@@ -30,7 +30,8 @@ def _model(problem: Problem, seed: int, starts: int, **options: Any) -> Any:
 
 def profiles(problem: Problem, seed: int, starts: int) -> float:
     values = problem.frame[problem.options["continuous"]].to_numpy()
-    model = _model(problem, seed, starts, measurement="gaussian_diag").fit(values)
+    measurement = "gaussian_diag_nan" if np.isnan(values).any() else "gaussian_diag"
+    model = _model(problem, seed, starts, measurement=measurement).fit(values)
     return model.lower_bound_ * len(values)
 
 
