@@ -1,5 +1,6 @@
 """Coding one column for its role, and refusing values that would give a wrong fit."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,10 @@ MAX_CATEGORIES = 50
 MAX_LEVELS = 200
 # More distinct numbers than this are taken for a measurement, unless the user lists them.
 MAX_UNSTATED_CODES = 15
+_DRESSED_NUMBER = re.compile(r"[-+(]?[$€£¥]? ?-?[0-9][0-9., ']*[%$€£¥]?\)?")
+# Counts often end in ranges: 0, 1, 2, "3-5", "6 or more".
+_RANGE = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(-|–|to) ?\d+|(or|and) \w+)|[a-z ]+ \d+", re.I)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _SYNONYMS = ({"yes", "y", "true", 1}, {"no", "n", "false", 0})
 
 Coded = tuple[Integers, tuple[Label, ...]]
@@ -59,6 +64,8 @@ def code_levels(column: Column, stated: Sequence[Label] | None) -> Coded:
     codes, numbers = column.distinct()
     subject = f"Covariate {column.name!r}"
     labels = column.labelled(numbers)
+    if stated is None and column.kind == "text":
+        _check_words(subject, labels)
     if len(labels) > MAX_LEVELS or (len(labels) > 10 and 2 * len(labels) > len(codes)):
         raise DataError(
             f"{subject} has {len(labels):,} levels ({listed(labels, 4)}) in {len(codes):,} rows; "
@@ -69,8 +76,6 @@ def code_levels(column: Column, stated: Sequence[Label] | None) -> Coded:
         codes, labels = _in_stated_order(column, codes, numbers, stated)
     elif column.has_numbers:
         _check_numbers(subject, column, np.array(numbers, np.float64))
-    elif column.kind == "text":
-        _check_words(subject, labels)
     _check_varies(subject, labels)
     return codes, labels
 
@@ -226,11 +231,17 @@ def _check_words(subject: str, labels: Sequence[Label]) -> None:
     remedy = "correct the cells, name missing codes in `missing`, or list all in `categories`."
     numbers = [label for label in labels if not isinstance(label, str)]
     words = [label for label in labels if isinstance(label, str)]
-    counting = all(any(map(str.isdigit, word)) for word in words)
+    if words and all(_DRESSED_NUMBER.fullmatch(word) for word in words):
+        raise DataError(
+            f"{subject} holds numbers written as text ({listed(words, 3)}); read the file with "
+            "`decimal` as '.' or ',', remove any units, or list the values in `categories`."
+        )
+    counting = all(_RANGE.fullmatch(word) for word in words)
     if len(numbers) > 1 and not (counting and len(labels) <= MAX_UNSTATED_CODES):
         raise DataError(f"{subject} has {listed(words, 4)} among numbers; {remedy}")
     marks = [word for word in words if not any(map(str.isalnum, word))]
     strays: list[Label] = [number for number in numbers if number < 0 or number >= 9]
+    strays += [word for word in words if _SPREADSHEET_ERROR.fullmatch(word)]
     if len(words) - len(marks) + len(numbers) > 1:
         strays += marks
     if strays:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlca.arrays import Flags, Integers
 from mlca.data.dataset import MISSING, Label
-from mlca.data.missing import MissingCodes
+from mlca.data.missing import MissingCodes, code_among_values, without_codes
 from mlca.data.spelling import (
     folded,
     identity,
@@ -25,10 +25,19 @@ from mlca.errors import DataError, did_you_mean
 
 # The key in `frame.attrs` of {column: {label: code}}, for files with value labels.
 VALUE_CODES = "value_codes"
+# The key of {column: code}, where reading blanked a code that lay among the column's values.
+DOUBTFUL_CODES = "doubtful_codes"
 # Up to this many cells, one copy of the frame is quicker than a Series for each column.
 SMALL_FRAME = 100_000
 # Floats hold every whole number below this.
 EXACT = 2**53
+
+
+class Notes(dict[Any, Any]):
+    """An entry of `frame.attrs`, which pandas would otherwise copy at each look at a column."""
+
+    def __deepcopy__(self, memo: Any) -> "Notes":
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +52,7 @@ class Column:
     values: np.ndarray
     kind: Literal["numbers", "labelled", "ordered", "text"] = "numbers"
     labels: Mapping[Any, Label] | None = None
-    # The user stated this column's own missing codes, so its other values are real.
+    # The user said that its values are real, however much they look like missing codes.
     vouched: bool = False
 
     @property
@@ -131,30 +140,34 @@ class Table:
             )
         return found[0]
 
-    def column(self, name: str, *, identifies: bool = False) -> Column:
-        """With `identifies`, cells are names of things, so "01" and "1" stay apart."""
+    def column(self, name: str, *, required: bool = False, identifies: bool = False) -> Column:
+        """`required`: a gap costs the row. `identifies`: cells are names, so "01" is not "1"."""
         position = self.position(name)
-        codes = self.missing.of(name)
+        header, codes = self.headers[position], self.missing.of(name)
         if self.block is not None:
             column = Column(name, self.block[:, position])
         else:
-            header = self.headers[position]
             unique = len(self.exact[str(header)]) == 1
             series = self.frame[header] if unique else self.frame.iloc[:, position]
             value_codes = self.frame.attrs.get(VALUE_CODES, {}).get(header, {})
             column = _from_series(name, series, codes, value_codes, identifies)
+        if required and not self.missing.names(name):
+            self._check_codes_are_not_values(column, header)
         if codes and column.has_numbers:
             column = replace(column, values=without_codes(column.values, codes))
-        return replace(column, vouched=True) if self.missing.names(name) else column
+        return replace(column, vouched=True) if self.missing.vouches_for(name) else column
 
-
-def without_codes(values: np.ndarray, codes: frozenset[Label]) -> np.ndarray:
-    """The numbers with NaN in place of these missing codes."""
-    declared = np.zeros(len(values), bool)
-    for code in codes:
-        if not isinstance(code, str):
-            declared |= values == code
-    return np.where(declared, np.nan, values) if declared.any() else values
+    def _check_codes_are_not_values(self, column: Column, header: Any) -> None:
+        """A code meant for the items, such as 9, must not remove school 9 or the nine-year-olds."""
+        code = self.frame.attrs.get(DOUBTFUL_CODES, {}).get(header)
+        if code is None and column.has_numbers:
+            code = code_among_values(column.values, self.missing.everywhere)
+        if code is not None:
+            raise DataError(
+                f"The missing code {code} lies among the values of {column.name!r}, where it may "
+                f"be real; give `missing` by column instead, as 'items={code}', adding "
+                f"'{column.name}={code}' if it means missing there too."
+            )
 
 
 def _is_plain_number(dtype: Any) -> bool:
@@ -189,12 +202,14 @@ def _from_series(
             ) from None
         cells = uniques.tolist()
     counts = np.bincount(positions.astype(np.intp) + 1, minlength=len(cells) + 1)[1:]
+    # Numeric codes stay for now: in a column of numbers they are checked before they go.
+    words = {code for code in missing if isinstance(code, str)}
     texts = {
         place: text
         for place, text in enumerate(map(trimmed, cells))
         if counts[place]
         and (cells[place] in value_codes or not is_blank(text))
-        and not (missing and identity(text) in missing)
+        and not (words and identity(text) in words)
     }
 
     def spread(numbers: Mapping[int, Any]) -> np.ndarray:
@@ -217,6 +232,8 @@ def _from_series(
     if numbers is not None and (not ordered or pd.Index(numbers.values()).is_monotonic_increasing):
         return Column(name, spread(numbers))
 
+    if missing:
+        texts = {place: text for place, text in texts.items() if identity(text) not in missing}
     spellings: dict[Label, Counter[str]] = defaultdict(Counter)
     keys = {place: text if identifies else identity(text) for place, text in texts.items()}
     for place, key in keys.items():

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mlca.data.dataset import Label
 from mlca.data.spelling import folded, identity
 from mlca.errors import DataError, did_you_mean
@@ -43,6 +45,8 @@ class MissingCodes:
             elif name == ALL_INDICATORS and indicators:
                 for indicator in indicators:
                     by_column.setdefault(folded(indicator), frozenset(map(identity, codes)))
+            elif name == ALL_INDICATORS:
+                raise DataError("missing names 'items', which only `prepare` knows; give it there.")
             else:
                 hint = did_you_mean(name, columns)
                 raise DataError(f"missing names {name!r}, which is not a column. {hint}")
@@ -51,8 +55,28 @@ class MissingCodes:
     def names(self, column: Any) -> bool:
         return bool(self.by_column) and folded(column) in self.by_column
 
+    def vouches_for(self, column: Any) -> bool:
+        """Whether the user said, with {"x": []} or "x=", that the column's values are real."""
+        return self.names(column) and (not self.of(column) or "" in self.of(column))
+
     def of(self, column: Any) -> frozenset[Label]:
         return self.by_column[folded(column)] if self.names(column) else self.everywhere
+
+
+def without_codes(values: np.ndarray, codes: frozenset[Label]) -> np.ndarray:
+    """The numbers with NaN in place of these missing codes."""
+    declared = np.zeros(len(values), bool)
+    for code in codes:
+        if not isinstance(code, str):
+            declared |= values == code
+    return np.where(declared, np.nan, values) if declared.any() else values
+
+
+def code_among_values(values: np.ndarray, codes: frozenset[Label]) -> Label | None:
+    """A code that occurs between the column's other values, and so may be one of them."""
+    present = sorted(code for code in codes if not isinstance(code, str) and (values == code).any())
+    others = without_codes(values, codes) if present else values
+    return next((code for code in present if (others < code).any() and (others > code).any()), None)
 
 
 def _several(codes: Any) -> list[Any]:

@@ -1,20 +1,19 @@
 """From a frame to a `Dataset`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlca.arrays import Floats
+from mlca.arrays import Floats, Integers
 from mlca.data import coding
 from mlca.data.columns import Column, Table
 from mlca.data.dataset import MISSING, Covariate, Dataset, Label, Variables
 from mlca.data.missing import Missing, MissingCodes
 from mlca.data.roles import Categories, Names, Roles, as_names
 from mlca.data.rows import Rows
-from mlca.data.spelling import plain
+from mlca.data.spelling import listed, plain
 from mlca.errors import DataError
 
 CodedCovariate = tuple[Floats, tuple[Label, ...] | None]
@@ -165,10 +164,15 @@ def _assemble(
 
     # Items go one at a time, so that a wide frame is never copied whole.
     by_item = np.empty((len(roles.items), len(rows)), np.int16)
-    categories = []
+    categories, worded = [], []
     for place, name in enumerate(roles.items):
-        by_item[place], labels = code_item(table.column(name).take(rows.kept))
+        column = table.column(name).take(rows.kept)
+        by_item[place], labels = code_item(column)
         categories.append(labels)
+        if column.kind == "text":
+            worded.append(place)
+    if fitting and len(worded) > 2:
+        _check_no_heading_row(by_item[worded], [categories[place] for place in worded], rows)
     measurements = np.empty((len(rows), len(roles.continuous)))
     for place, name in enumerate(roles.continuous):
         column = table.column(name).take(rows.kept)
@@ -220,29 +224,29 @@ def _required_columns(table: Table, roles: Roles, rows: Rows) -> Mapping[tuple[s
     for role, name in parts:
         if name is None:
             continue
-        column = columns[role, name] = table.column(name, identifies=role == "cluster")
-        _check_codes_are_not_values(table, column)
+        column = columns[role, name] = table.column(
+            name, required=True, identifies=role == "cluster"
+        )
         rows.drop(column.take(rows.kept).absent(), f"missing {name}")
         if role == "frequency" and column.has_numbers:
             rows.drop(column.take(rows.kept).values == 0, "zero frequency")
     return columns
 
 
-def _check_codes_are_not_values(table: Table, column: Column) -> None:
-    """A code meant for the items, such as 9, must not remove school 9 or the nine-year-olds."""
-    if column.vouched or not table.missing.everywhere or column.absent() is None:
+def _check_no_heading_row(by_item: Integers, categories: list[tuple], rows: Rows) -> None:
+    """Question texts under the header would pass for a person with answers all their own."""
+    if len(rows) < 20:
         return
-    if not column.has_numbers or np.isnan(column.values).all():
-        return
-    low, high = np.nanmin(column.values), np.nanmax(column.values)
-    whole = Table(table.frame, replace(table.missing, everywhere=frozenset())).column(column.name)
-    for code in table.missing.everywhere:
-        if not isinstance(code, str) and low < code < high and (whole.values == code).any():
-            raise DataError(
-                f"The missing code {code} lies among the values of {column.name!r} ({low:g} to "
-                f"{high:g}), where it may be real; give `missing` by column, as 'items={code}', "
-                f"adding '{column.name}={code}' if it is missing there too."
-            )
+    alone = np.ones(len(rows), bool)
+    for codes in by_item:
+        alone &= (np.bincount(codes + 1)[codes + 1] == 1) & (codes != MISSING)
+    if alone.any():
+        row = alone.argmax()
+        cells = (labels[codes[row]] for labels, codes in zip(categories, by_item, strict=True))
+        raise DataError(
+            f"Row {rows.positions[row] + 1} of the data has answers that no other row has "
+            f"({listed(cells, 3)}), like a second header; delete it, or name them in `missing`."
+        )
 
 
 def _check_constant_in_clusters(data: Dataset, name: str) -> None:

@@ -1,0 +1,124 @@
+"""Typing the text of cells: blanks, numbers as people write them, and labels."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlca.data.spelling import folded, is_blank, number_in, trimmed
+from mlca.errors import DataError
+
+_WRITTEN = {
+    mark: re.compile(
+        rf"[+-]?([0-9]*|[1-9][0-9]{{0,2}}([{other} '’][0-9]{{3}})+)(\{mark}[0-9]*)?(e[+-]?[0-9]+)?",
+        re.I,
+    )
+    for mark, other in (".,", ",.")
+}
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+def written_number(text: str, decimal: str) -> int | float | None:
+    """The number in text such as "1.234,5", given the decimal mark."""
+    if not _WRITTEN[decimal].fullmatch(text):
+        return None
+    ungrouped = re.sub("[, '’]" if decimal == "." else "[. '’]", "", text)
+    return number_in(ungrouped.replace(",", "."))
+
+
+def is_word(text: str) -> bool:
+    return not is_blank(text) and all(written_number(text, mark) is None for mark in ".,")
+
+
+def find_decimal(texts: Iterable[str], separator: str | None = None) -> str | None:
+    """The decimal mark that the texts need, if one: "1,5" needs a comma, but "1,500" does not."""
+    marks, undecided = set(), []
+    for text in {text for text in texts if "," in text or "." in text}:
+        readable = [mark for mark in ".," if written_number(text, mark) is not None]
+        if len(readable) == 1:
+            marks.add(readable[0])
+        elif readable and "." in text:
+            undecided.append(text)
+    # Semicolons hint at a decimal comma, while "1,2" between commas may be a list of answers.
+    if undecided and ((separator == ";" and not marks) or (separator == "," and marks == {","})):
+        raise DataError(
+            f"{min(undecided)!r} may have a decimal point or a thousands mark; "
+            "give `decimal` as '.' or ','."
+        )
+    return marks.pop() if len(marks) == 1 and marks != {separator} else None
+
+
+def typed(column: pd.Series, decimal: str | None) -> pd.Series:
+    """A column of text or mixed cells as numbers if all are numbers, else as trimmed text."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    positions, uniques = pd.factorize(column)
+    cells = uniques.tolist()
+    texts = [trimmed(cell) for cell in cells]
+    values = _numbers(cells, texts, decimal)
+    if values is None:
+        labels = pd.array([None if is_blank(text) else text for text in texts], dtype="str")
+        return pd.Series(labels.take(positions, allow_fill=True), index=column.index)
+    return pd.Series(np.array([*values, np.nan], np.float64)[positions], index=column.index)
+
+
+def _numbers(cells: Sequence[Any], texts: Sequence[str], decimal: str | None) -> list | None:
+    """None for words, and for numbers such as "1,500" when the decimal mark is unknown."""
+    readings = {}
+    for mark in ".,":
+        reading: list[Any] = []
+        for cell, text in zip(cells, texts, strict=True):
+            if isinstance(cell, int | float):
+                reading.append(cell)
+            elif is_blank(text):
+                reading.append(np.nan)
+            # Longer runs of digits are IDs that a float would round.
+            elif (number := written_number(text, mark)) is None or abs(number) >= 2**53:
+                break
+            else:
+                reading.append(number)
+        else:
+            readings[mark] = reading
+    if len(readings) == 2 and (decimal or not any("," in text for text in texts)):
+        return readings[decimal or "."]
+    return readings.popitem()[1] if len(readings) == 1 else None
+
+
+def tidied(body: pd.DataFrame, header: Sequence[str], decimal: str | None) -> pd.DataFrame:
+    """The rows under `header`, typed and named, without unnamed empty columns."""
+    first = body.iloc[:, 0]
+    if len(body) and first.dtype.kind == "O":
+        body = _without_repeated_header(body, header)
+        _refuse_summary_row(body.iloc[:, 0])
+    columns, names = {}, []
+    for place, (_, cells) in enumerate(body.items()):
+        column = typed(cells, decimal)
+        name = header[place] if place < len(header) else ""
+        if name or column.notna().any():
+            columns[place] = column
+            names.append(name or f"column {place + 1}")
+    frame = pd.DataFrame(columns, copy=False)
+    frame.columns = pd.Index(names)
+    return frame.reset_index(drop=True)
+
+
+def _without_repeated_header(body: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+    """Files that were joined end to end repeat their header."""
+    suspects = body[body.iloc[:, 0] == header[0]].iloc[:1000]
+    repeats = [
+        index
+        for index, *cells in suspects.itertuples()
+        if all(trimmed(cell) == name for cell, name in zip(cells, header, strict=False) if name)
+    ]
+    return body.drop(index=repeats) if repeats and len(header) > 1 else body
+
+
+def _refuse_summary_row(first: pd.Series) -> None:
+    for label in first.iloc[-3:].dropna():
+        if folded(label).rstrip(":") in _SUMMARIES and (first == label).sum() == 1:
+            raise DataError(
+                f"a row at the end starts with {label!r}, like a summary and not a person; "
+                "delete that row."
+            )

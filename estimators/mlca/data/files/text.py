@@ -1,0 +1,203 @@
+"""Delimited text: CSV, TSV and Mplus's free format."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import charset_normalizer
+import pandas as pd
+
+from mlca.data.files.cells import find_decimal, tidied
+from mlca.data.files.layout import SAMPLE_ROWS, Row, filled, find_header, is_note
+from mlca.data.spelling import BLANKS, listed, trimmed
+from mlca.errors import DataError
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# On a tie the earlier wins, since commas and spaces also occur inside cells.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_TAIL_BYTES = 2**14
+
+
+def read_text(
+    raw: bytes,
+    names: Sequence[str],
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    header_row: int | None,
+) -> pd.DataFrame:
+    content = _as_utf8(raw, encoding)
+    separator = _find_separator(content) if separator is None else _checked(separator)
+    if separator == " ":
+        content = content.replace(b"\t", b" ")
+    sample = list(islice(_records(content, separator), SAMPLE_ROWS + (header_row or 0)))
+    rows = [[trimmed(cell) for cell in row] for _, row in sample]
+    header, start = find_header(rows, names, header_row)
+    skipped = sample[start - 1][0] if start else 0
+    body = _without_notes(_after_lines(content, skipped), separator, len(header))
+    data = [row for row in rows[start:] if filled(row)]
+    if not names and _has_row_names(body, data, len(header)):
+        header = ["", *header]
+    while not header[-1] and all(len(row) < len(header) for row in data):
+        header.pop()
+    if not body.strip():
+        raise DataError("it has column names but no rows; check that the data were saved.")
+    decimal = decimal or find_decimal((cell for row in data for cell in row), separator)
+    return tidied(_parse(body, header, data, separator, decimal, skipped), header, decimal)
+
+
+def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    # Tables of codes look like noise to the library, so its limit on noise is lifted.
+    match = charset_normalizer.from_bytes(
+        raw, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=100
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise DataError(
+            f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, or has zero "
+            "bytes; name its `encoding`, or give the file the ending of its format."
+        )
+    # Ctrl-Z ends files from DOS programs.
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).encode()
+
+
+def _checked(separator: str) -> str:
+    separator = _SPELLED.get(separator, separator)
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise DataError(f"separator is {separator!r}; give one character, 'tab' or 'space'.")
+    return separator
+
+
+def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record's last line number, and its cells."""
+    lines = (line.decode().strip(" \n") + "\n" for line in io.BytesIO(content))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, row
+
+
+def _find_separator(content: bytes) -> str:
+    """The one that splits the most rows into the same number of cells."""
+    spaced = content[: 2**22].replace(b"\t", b" ")
+    scores = {}
+    for separator in SEPARATORS:
+        records = islice(_records(spaced if separator == " " else content, separator), SAMPLE_ROWS)
+        widths = Counter(len(row) for _, row in records if any(row))
+        split = [count for width, count in widths.items() if width > 1]
+        if 2 * sum(split) > widths.total():
+            scores[separator] = max(split) / widths.total()
+    # Spaces also pad the other separators, and only tabs can be padding themselves.
+    if scores.keys() - {" ", "\t"} or scores.get("\t", 0) > 0.5:
+        scores.pop(" ", None)
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _after_lines(content: bytes, count: int) -> bytes:
+    stream = io.BytesIO(content)
+    for _ in range(count):
+        stream.readline()
+    return stream.read()
+
+
+def _without_notes(body: bytes, separator: str, width: int) -> bytes:
+    """Notes are the last lines, of one cell each, and are unpadded or follow an empty line."""
+    end = position = len(body)
+    found = False
+    for line in reversed(body[-_TAIL_BYTES:].splitlines(keepends=True)[1:]):
+        position -= len(line)
+        row = [trimmed(cell) for cell in next(_records(line, separator))[1]]
+        if width < 2 or line.count(b'"') % 2:
+            break
+        if line.startswith(b"#") and len(row) != width:
+            end = position
+        elif is_note(row):
+            found = True
+            end = position if len(row) == 1 else end
+        elif filled(row):
+            break
+        elif found:
+            end = position
+    return body[:end]
+
+
+def _has_row_names(body: bytes, data: Sequence[Row], width: int) -> bool:
+    """R's write.table starts each row, but not the header, with a quoted name."""
+    return (
+        body.startswith(b'"')
+        and all(len(row) == width + 1 for row in data)
+        and len({row[0] for row in data}) == len(data)
+        and any(row[-1] for row in data)
+    )
+
+
+def _parse(
+    body: bytes,
+    header: Sequence[str],
+    data: Sequence[Row],
+    separator: str,
+    decimal: str | None,
+    skipped: int,
+) -> pd.DataFrame:
+    """pandas pads short rows and may cut long ones, so any sign of either is looked into."""
+    width = len(header)
+
+    def read(**options: object) -> pd.DataFrame:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            return pd.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if separator == " " else separator,
+                header=None,
+                names=range(width),
+                index_col=False,
+                decimal="," if decimal == "," and separator != "," else ".",
+                dtype="str" if decimal == separator else None,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=BLANKS,
+                **options,
+            )
+
+    if all(len(row) <= width for row in data):
+        try:
+            frame = read()
+        except pd.errors.ParserError:
+            _check_widths(body, header, separator, skipped)
+        else:
+            if frame[width - 1].hasnans and not _all_rows_full(body, frame, separator):
+                _check_widths(body, header, separator, skipped)
+            return frame
+    else:
+        _check_widths(body, header, separator, skipped)
+    # What is left are empty cells past the last column.
+    return read(usecols=range(width))
+
+
+def _all_rows_full(body: bytes, frame: pd.DataFrame, separator: str) -> bool:
+    """Whether counting separators proves it, given that no row is too long."""
+    if separator == " ":
+        return False
+    unquoted = re.sub(rb'"[^"]*"', b"", body) if b'"' in body else body
+    return unquoted.count(separator.encode()) == len(frame) * (frame.shape[1] - 1)
+
+
+def _check_widths(body: bytes, header: Sequence[str], separator: str, skipped: int) -> None:
+    width, previous = len(header), 0
+    for line, row in _records(body, separator):
+        if len(row) != width and any(map(str.strip, row if len(row) < width else row[width:])):
+            remedy = (
+                "a quotation mark there is not closed"
+                if line > previous + 1
+                else "give each row one cell a column, with quotes around any that holds the "
+                "separator, and check `names` and `separator`"
+            )
+            raise DataError(
+                f"line {skipped + previous + 1} has {len(row)} cells ({listed(row, 3)}) for "
+                f"{width} column names, with the separator {separator!r}; {remedy}."
+            )
+        previous = line
