@@ -20,3 +20,13 @@ from .model.restrictions import Fixed as Fixed
 from .model.sampling import Sample as Sample
 from .model.sampling import simulate as simulate
 from .model.specification import Model as Model
+from .engine import ENGINE_VERSION as ENGINE_VERSION
+from .engine.search import Search as Search
+from .estimation import estimate as estimate
+from .estimation import warm_up as warm_up
+from .inference.alignment import align as align
+from .inference.bootstrap import BootstrapTest as BootstrapTest
+from .inference.bootstrap import bootstrap_test as bootstrap_test
+from .inference.criteria import criteria as criteria
+from .inference.criteria import penalties as penalties
+from .results.fit import Fit as Fit

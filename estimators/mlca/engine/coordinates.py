@@ -1,0 +1,112 @@
+"""From the optimiser's coordinates to natural parameters, and derivatives back again.
+
+A probability vector is a²/Σa², so that 0 and 1 are ordinary interior points. The coordinates are
+the roots a of each such simplex, followed by the unbounded parameters. Their *units* are the
+probabilities and the unbounded parameters themselves.
+"""
+
+from typing import NamedTuple
+
+from mlca.arrays import Floats, Integers
+from mlca.engine.jit import kernel
+from mlca.engine.parts.block import Values
+from mlca.engine.simd.elementary import log
+from mlca.engine.simd.lanes import maximum, minimum, spread, sqrt, sum_across
+from mlca.engine.simd.storage import Indices, LaneArray, Lanes
+
+# No probability is below this inside a kernel, so that counts divided by it stay defined.
+FLOOR = 1e-40
+# An EM step leaves this share of a person in every category: a root of zero is a saddle.
+_KEPT_OFF_ZERO = 0.02
+
+
+class Coordinates(NamedTuple):
+    """natural[i] = constant[i] × unit[source[i]], or just constant[i] where source[i] < 0.
+
+    simplex    (simplexes + 1,) where each begins; the last value is the number of roots
+    borrow     (natural,) whose curvature each parameter uses
+    pseudo     (roots,) prior counts, or empty
+    measuring  the unbounded coordinates before this one take part in the EM warm-up
+    """
+
+    simplex: Indices
+    source: Integers
+    constant: Floats
+    borrow: Indices
+    pseudo: Floats
+    measuring: int
+
+
+class Evaluation(NamedTuple):
+    """At `point`: the gradient, `scale` ≈ 1 / curvature, and the point that EM would go to."""
+
+    point: LaneArray
+    unit: LaneArray
+    gradient: LaneArray
+    count: LaneArray
+    scale: LaneArray
+    em: LaneArray
+
+
+@kernel
+def expand(coordinates: Coordinates, at: Evaluation, natural: Values) -> None:
+    """Fill the natural parameters from `at.point`, and clear their sums."""
+    simplex, point, unit = coordinates.simplex, at.point, at.unit
+    for s in range(len(simplex) - 1):
+        norm = spread(0.0)
+        for i in range(simplex[s], simplex[s + 1]):
+            norm += point[i] * point[i]
+        inverse = 1.0 / norm
+        for i in range(simplex[s], simplex[s + 1]):
+            unit[i] = point[i] * point[i] * inverse + FLOOR
+            at.scale[i] = inverse
+    for i in range(simplex[-1], len(point)):
+        unit[i] = point[i]
+    for i in range(len(coordinates.source)):
+        source = coordinates.source[i]
+        natural.value[i] = coordinates.constant[i] * (unit[source] if source >= 0 else spread(1.0))
+        natural.score[i] = 0.0
+        natural.count[i] = 0.0
+
+
+@kernel
+def contract(
+    coordinates: Coordinates, at: Evaluation, natural: Values, pooled: bool, warming: bool
+) -> Lanes:
+    """Fill `at` from the natural sums, and return the log prior.
+
+    With h_r = ∂ log L/∂ log p_r, the derivative by a root is 2 a_r (h_r/p_r − Σh)/Σa².
+    """
+    simplex, point, gradient, count = coordinates.simplex, at.point, at.gradient, at.count
+    for i in range(len(point)):
+        gradient[i] = 0.0
+        count[i] = 0.0
+    for i in range(len(coordinates.source)):
+        source = coordinates.source[i]
+        if source >= 0:
+            gradient[source] += natural.score[i]
+            count[source] += natural.count[coordinates.borrow[i]]
+    if pooled:
+        for i in range(len(point)):
+            gradient[i], count[i] = sum_across(gradient[i]), sum_across(count[i])
+    log_prior = spread(0.0)
+    for i in range(len(coordinates.pseudo)):
+        count[i] += coordinates.pseudo[i]
+        log_prior += coordinates.pseudo[i] * log(at.unit[i])
+
+    for s in range(len(simplex) - 1):
+        total, persons = spread(0.0), spread(0.0)
+        for i in range(simplex[s], simplex[s + 1]):
+            total += count[i] + gradient[i]
+            persons += count[i]
+        for i in range(simplex[s], simplex[s + 1]):
+            inverse_norm, rate = at.scale[i], 1.0 / at.unit[i]
+            gradient[i] = 2.0 * point[i] * inverse_norm * ((count[i] + gradient[i]) * rate - total)
+            at.scale[i] = 0.25 / (inverse_norm * (maximum(count[i] * rate, persons) + 0.1))
+            if warming:
+                at.em[i] = sqrt((count[i] + _KEPT_OFF_ZERO) / (persons + _KEPT_OFF_ZERO))
+    for i in range(simplex[-1], len(point)):
+        at.scale[i] = 1.0 / (abs(count[i]) + 0.5)
+        step = minimum(maximum(gradient[i] * at.scale[i], -1.0), 1.0)
+        at.em[i] = point[i] + step if i < coordinates.measuring else point[i]
+    return log_prior

@@ -1,0 +1,112 @@
+"""How kernels are compiled, and where the compiled code is kept."""
+
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without numba's reference counting, which would
+# otherwise cost more than the arithmetic of a small cluster.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_compiling = threading.Lock()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small function into each kernel that calls it."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, once per machine, and release the GIL in it."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not dispatcher.overloads:
+            with _compiling:
+                _load_or_compile(dispatcher, arguments)
+        return dispatcher(*arguments)
+
+    call.dispatcher = dispatcher  # type: ignore[attr-defined]
+    return cast(Function, call)
+
+
+def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...]) -> None:
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    folder = cache_folder()
+    if folder is None:
+        _announce()
+        dispatcher.compile(signature)
+        return
+    # numba reads its folder when caching is switched on; other code keeps its own setting.
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
+    try:
+        dispatcher.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+    ready = folder / f"{dispatcher.__name__}.ready"
+    with ExitStack() as stack:
+        if not ready.exists():
+            from filelock import FileLock
+
+            _announce()
+            # numba fills its cache without a lock. Some shared disks have no locks; its
+            # writes are atomic, so there the workers merely repeat each other's work.
+            with suppress(OSError, NotImplementedError):
+                stack.enter_context(FileLock(folder / "compile.lock"))
+        dispatcher.compile(signature)
+        ready.touch()
+
+
+@cache
+def _announce() -> None:
+    print("Compiling the estimator; this happens once on each machine.", file=sys.stderr)
+
+
+@cache
+def cache_folder() -> Path | None:
+    """A private, writable folder for this code on this kind of processor, if there is one.
+
+    numba notices changes only in the file of the cached function, not in those that it calls,
+    so the folder's name depends on every source file of the engine.
+    """
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        text = source.read_bytes()
+        if b"mlca.engine.jit import" in text or b"numba" in text:
+            digest.update(text)
+    processor = (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    chosen = [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES")]
+    digest.update(repr((__file__, sys.version, numba.__version__, processor, chosen)).encode())
+    user = os.getuid() if hasattr(os, "getuid") else None
+    for root in (
+        Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "mlca",
+        Path(tempfile.gettempdir()) / f"mlca-{user}",
+    ):
+        with suppress(OSError):
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Loading a cache runs its code, so a folder that someone else made is not used.
+            if user is None or root.lstat().st_uid == user:
+                folder = root / digest.hexdigest()[:16]
+                folder.mkdir(exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+                return folder
+    return None

@@ -1,0 +1,240 @@
+"""A few EM steps and then L-BFGS, on eight starts at once.
+
+Every tick evaluates one trial point per lane. A lane that finishes takes the next start, and no
+lane reads another, so a start's result does not depend on its lane or on the number of threads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlca.arrays import Floats, Integers
+from mlca.engine.coordinates import Evaluation
+from mlca.engine.jit import entry, kernel
+from mlca.engine.likelihood import Likelihood, evaluate
+from mlca.engine.parts.effects import Nodes
+from mlca.engine.simd.lanes import (
+    any_lane,
+    as_lanes,
+    lane_of,
+    maximum,
+    minimum,
+    spread,
+    where,
+    with_lane,
+)
+from mlca.engine.simd.storage import WIDTH, LaneArray, Lanes, Mask
+
+CONVERGED, EXHAUSTED, FAILED, COLLAPSED = range(4)
+_SUFFICIENT_GAIN = 1e-4
+_LONGEST_ROOT_MOVE, _LONGEST_MOVE = 0.5, 2.0
+# Quadrature nodes hold still for this many ticks, so that the line search sees one function.
+_TICKS_PER_ROUND = 8
+
+
+class Effort(NamedTuple):
+    """A start has converged when its gains, real and foreseen, stay below `tolerance`."""
+
+    warm_up: int
+    tolerance: float
+    ticks: int
+
+
+class Memory(NamedTuple):
+    """point, gradient, scale, direction (coordinates,); steps, changes (pairs, coordinates);
+    curvature, share (pairs,); job (lanes,); lowest (coordinates,) below which a start collapses
+    """
+
+    point: LaneArray
+    gradient: LaneArray
+    scale: LaneArray
+    direction: LaneArray
+    steps: LaneArray
+    changes: LaneArray
+    curvature: LaneArray
+    share: LaneArray
+    job: Integers
+    lowest: Floats
+
+
+class Climbs(NamedTuple):
+    """One row per start. `points` holds the starts, and then where they ended."""
+
+    points: Floats
+    values: Floats
+    ticks: Integers
+    outcomes: Integers
+
+
+@entry
+def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Climbs) -> None:
+    """Maximise from each start. With a pooled rule all lanes work on one start at a time."""
+    model, memory = as_lanes(stored), as_lanes(stored_memory)
+    at, job, blocks = model.at, memory.job, len(model.cells.start) - 1
+    adaptive, pooled = model.nodes.z.shape[1] > 0, model.nodes.rule.pooled
+    roots = int(model.coordinates.simplex[-1])
+    age, value, settled = spread(0.0), spread(0.0), spread(0.0)
+    step, slope, stretch, calm = spread(1.0), spread(0.0), spread(1.0), spread(0.0)
+    job[:] = -1
+    waiting, tick, newest = 0, 0, 0
+    while True:
+        recentre = adaptive and tick % _TICKS_PER_ROUND == 0
+        busy = False
+        for lane in range(WIDTH):
+            if job[lane] < 0 and waiting < len(climbs.points) and (recentre or not adaptive):
+                job[lane] = waiting
+                _load(climbs.points[waiting], lane, at.point, memory, model.nodes)
+                age, stretch = with_lane(age, lane, 0.0), with_lane(stretch, lane, 1.0)
+                waiting += not pooled or lane == WIDTH - 1
+            busy = busy or job[lane] >= 0
+        if not busy:
+            if waiting == len(climbs.points):
+                return
+            tick = 0
+            continue
+
+        warming = age < effort.warm_up
+        # A fresh lane is not in a line search: it takes whatever it finds at its point.
+        fresh = age <= (np.inf if recentre else effort.warm_up)
+        loglik, log_prior = evaluate(model, 0, blocks, recentre, any_lane(warming))
+        gain = loglik + log_prior - value
+        accepted = fresh | (gain >= _SUFFICIENT_GAIN * step * slope)
+        value = where(accepted, loglik + log_prior, value)
+        settled = where(fresh, value, settled)
+        newest = (newest + 1) % len(memory.steps)
+        ratio = _remember(at, memory, newest, accepted, accepted & ~fresh)
+        curved = ratio > 0.0
+        stretch = where(curved, minimum(maximum(ratio, 0.1), 10.0), stretch)
+
+        # Back off to the top of the parabola after a loss; stride out where the hill is convex.
+        shorter = 0.5 * step * slope / (step * slope - gain)
+        shorter = where(shorter > 0.1, minimum(shorter, 0.5), 0.1)
+        step = where(accepted, where(curved | fresh, 1.0, 3.0 * step), shorter * step)
+        slope = _aim(memory, newest, stretch)
+        step = minimum(step, _longest_step(memory.direction, roots))
+        quiet = (slope < effort.tolerance) & (fresh | ~(abs(gain) > effort.tolerance))
+        calm = where((quiet | (step * slope < 1e-3 * effort.tolerance)) & ~warming, calm + 1.0, 0.0)
+        calm = where(age < 0.5, 0.0, calm)
+        age += 1.0
+        tick += 1
+
+        resting = adaptive and tick % _TICKS_PER_ROUND == 0
+        lowest = spread(np.inf)
+        for i in range(len(at.point)):
+            moved = memory.point[i] if resting else memory.point[i] + step * memory.direction[i]
+            at.point[i] = where(warming, at.em[i], moved)
+            lowest = minimum(memory.point[i] - memory.lowest[i], lowest)
+        # A maximum found far from where the nodes were placed is not yet to be trusted.
+        trusted = value - settled < (0.01 if adaptive else np.inf)
+        outcome = where(age >= effort.ticks, EXHAUSTED, -1.0)
+        outcome = where((calm >= 2.0) & trusted, CONVERGED, outcome)
+        outcome = where(lowest < 0.0, COLLAPSED, outcome)
+        outcome = where(abs(value) + abs(slope) < np.inf, outcome, FAILED)
+        for lane in range(WIDTH):
+            if job[lane] >= 0 and lane_of(outcome, lane) >= 0:
+                for i in range(len(at.point)):
+                    climbs.points[job[lane], i] = lane_of(memory.point[i], lane)
+                climbs.values[job[lane]] = lane_of(value, lane)
+                climbs.ticks[job[lane]] = lane_of(age, lane)
+                climbs.outcomes[job[lane]] = lane_of(outcome, lane)
+                job[lane] = -1
+        if waiting < WIDTH and not pooled:
+            _shadow(at.point, waiting)
+
+
+@kernel
+def _load(start: Floats, lane: int, trial: LaneArray, memory: Memory, nodes: Nodes) -> None:
+    """Put a start in a lane, and forget what the lane has learnt."""
+    for i in range(len(trial)):
+        trial[i] = with_lane(trial[i], lane, start[i])
+    for pair in range(len(memory.curvature)):
+        memory.curvature[pair] = with_lane(memory.curvature[pair], lane, 0.0)
+    centre, root = nodes.centre, nodes.root
+    for j in range(centre.shape[0]):
+        for m in range(centre.shape[1]):
+            for d in range(centre.shape[2]):
+                centre[j, m, d] = with_lane(centre[j, m, d], lane, 0.0)
+                for e in range(d + 1):
+                    root[j, m, d, e] = with_lane(root[j, m, d, e], lane, 1.0 * (d == e))
+
+
+@kernel
+def _shadow(trial: LaneArray, used: int) -> None:
+    """Give the lanes that never had a start the first lane's point, so that they stay finite."""
+    for lane in range(used, WIDTH):
+        for i in range(len(trial)):
+            trial[i] = with_lane(trial[i], lane, lane_of(trial[i], 0))
+
+
+@kernel
+def _remember(at: Evaluation, memory: Memory, newest: int, accepted: Mask, paired: Mask) -> Lanes:
+    """Move to the accepted trial points and store the step s and the fall in the gradient y.
+
+    Returns s·y / yᵀ H₀ y, the usual stretch of H₀, or zero where the pair is of no use.
+    """
+    steps, changes = memory.steps[newest], memory.changes[newest]
+    product, size = spread(0.0), spread(0.0)
+    for i in range(len(steps)):
+        s = where(paired, at.point[i] - memory.point[i], 0.0)
+        y = where(paired, memory.gradient[i] - at.gradient[i], 0.0)
+        # Zeroed if not finite, since the next start in this lane multiplies them by zero.
+        steps[i], changes[i] = where(abs(s) < np.inf, s, 0.0), where(abs(y) < np.inf, y, 0.0)
+        product += s * y
+        size += y * y * at.scale[i]
+        memory.point[i] = where(accepted, at.point[i], memory.point[i])
+        memory.gradient[i] = where(accepted, at.gradient[i], memory.gradient[i])
+        memory.scale[i] = where(accepted, at.scale[i], memory.scale[i])
+    useful = (product > 1e-8 * size) & (size > 1e-100)
+    memory.curvature[newest] = where(useful, 1.0 / product, 0.0)
+    return where(useful, product / size, 0.0)
+
+
+@kernel
+def _aim(memory: Memory, newest: int, stretch: Lanes) -> Lanes:
+    """The two-loop recursion of L-BFGS. Fills `direction`, and returns the slope along it."""
+    direction, pairs = memory.direction, len(memory.steps)
+    for i in range(len(direction)):
+        direction[i] = memory.gradient[i]
+    for back in range(pairs):
+        pair = (newest - back) % pairs
+        if any_lane(memory.curvature[pair] > 0.0):
+            memory.share[pair] = memory.curvature[pair] * _dot(memory.steps[pair], direction)
+            _add(direction, -memory.share[pair], memory.changes[pair])
+    for i in range(len(direction)):
+        direction[i] *= stretch * memory.scale[i]
+    for back in range(pairs - 1, -1, -1):
+        pair = (newest - back) % pairs
+        if any_lane(memory.curvature[pair] > 0.0):
+            excess = memory.curvature[pair] * _dot(memory.changes[pair], direction)
+            _add(direction, memory.share[pair] - excess, memory.steps[pair])
+    return _dot(memory.gradient, direction)
+
+
+@kernel
+def _dot(left: LaneArray, right: LaneArray) -> Lanes:
+    # Four sums in flight hide the latency of each addition.
+    a, b, c, d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    for quarter in range(len(left) // 4):
+        i = 4 * quarter
+        a += left[i] * right[i]
+        b += left[i + 1] * right[i + 1]
+        c += left[i + 2] * right[i + 2]
+        d += left[i + 3] * right[i + 3]
+    for i in range(len(left) - len(left) % 4, len(left)):
+        a += left[i] * right[i]
+    return (a + b) + (c + d)
+
+
+@kernel
+def _add(target: LaneArray, factor: Lanes, source: LaneArray) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
+
+
+@kernel
+def _longest_step(direction: LaneArray, roots: int) -> Lanes:
+    reach = spread(1e-300)
+    for i in range(len(direction)):
+        limit = 1 / _LONGEST_ROOT_MOVE if i < roots else 1 / _LONGEST_MOVE
+        reach = maximum(abs(direction[i]) * limit, reach)
+    return 1.0 / reach

@@ -1,0 +1,1 @@
+"""The parts that combine into a likelihood: measurement, membership and cluster variation."""

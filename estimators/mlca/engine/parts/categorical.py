@@ -1,0 +1,247 @@
+"""Measurement by categorical items.
+
+Items are merged into chunks. A chunk's table has one row for each set of answers that occurs,
+and each row is an earlier row times one probability, so a cell costs one product per chunk.
+An *entry* is one category of one item in one measurement group.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlca.arrays import Integers
+from mlca.engine.jit import entry, kernel
+from mlca.engine.parts.block import Values
+from mlca.engine.simd.elementary import TINY, exp, log
+from mlca.engine.simd.lanes import maximum, minimum, spread
+from mlca.engine.simd.storage import Indices, LaneArray, Lanes, indices
+
+# Products are rescaled after about this many items, long before they could underflow.
+_ITEMS_PER_SEGMENT = 64
+_LARGEST_SHIFT = 60.0
+
+
+class Lookup(NamedTuple):
+    """rows (cells, chunks) index the table; table row r is row `parent[r]` × entry `entry[r]`."""
+
+    rows: Indices
+    parent: Indices
+    entry: Indices
+    segment: int
+
+
+class Tables(NamedTuple):
+    """product, tally (table rows, T): probabilities on the way up, persons on the way down."""
+
+    lookup: Lookup
+    product: LaneArray
+    tally: LaneArray
+
+
+class Shift(NamedTuple):
+    """The item factor's effect at one point.
+
+    first_entry (groups × items + 1,); item (groups × items,); odds (points, items);
+    probability, count (entries, T); inverse (points, entries, T)
+    """
+
+    first_entry: Indices
+    item: Indices
+    odds: LaneArray
+    probability: LaneArray
+    count: LaneArray
+    inverse: LaneArray
+
+
+def build_lookup(
+    responses: Integers, groups: Integers, sizes: tuple[int, ...], cells_per_table: float
+) -> Lookup:
+    """Choose the chunks that make building a table and using it cheapest together."""
+    n_cells, n_items = responses.shape
+    n_groups = int(groups.max()) + 1
+    typical = max(2.0, float(np.exp(np.log(sizes).mean()))) if sizes else 2.0
+    typical += 0.5 * bool(responses.min(initial=0) < 0)
+
+    def cost(chunks: int) -> float:
+        rows = n_groups * typical ** (n_items / chunks)
+        # A table that outgrows the fast cache is slow however rarely it is built.
+        return chunks * (cells_per_table * (1 + rows * chunks / 2000) + 2 * rows)
+
+    candidates = {-(-n_items // width) for width in range(1, 9)} if n_items else {0}
+    chunks = min(sorted(candidates), key=cost) if n_items else 0
+    bounds = indices(np.arange(chunks + 1) * n_items // max(chunks, 1))
+    first_entry = indices(np.cumsum((0, *sizes)))
+    width = -(-n_items // max(chunks, 1))
+    widest = max(sizes, default=1)
+    room = n_groups * min(n_cells * width, 2 * (widest + 1) ** width) + 1
+    rows = np.empty((n_cells, chunks), np.uint32)
+    parent, entries = np.zeros((2, chunks * room + 1), np.uint32)
+    children = np.empty((room, n_groups * width * widest), np.uint32)
+    coded = np.array(responses, np.int16, order="C")
+    used = _grow_tables(
+        coded, indices(groups), first_entry, bounds, rows, parent, entries, children
+    )
+    return Lookup(rows, parent[:used], entries[:used], max(1, _ITEMS_PER_SEGMENT // max(width, 1)))
+
+
+@entry
+def _grow_tables(
+    responses: Integers,
+    groups: Indices,
+    first_entry: Indices,
+    bounds: Indices,
+    rows: Indices,
+    parent: Indices,
+    entries: Indices,
+    children: Indices,
+) -> int:
+    """Fill `rows`, `parent` and `entries`, and return the number of table rows. Row 0 is empty."""
+    used = 1
+    per_group = np.intp(first_entry[-1])
+    for chunk in range(rows.shape[1]):
+        before = used - 1
+        lowest = np.intp(first_entry[bounds[chunk]])
+        span = np.intp(first_entry[bounds[chunk + 1]]) - lowest
+        children[0] = 0
+        for cell in range(len(rows)):
+            node, group = 0, np.intp(groups[cell])
+            for item in range(bounds[chunk], bounds[chunk + 1]):
+                if responses[cell, item] < 0:
+                    continue
+                answer = np.intp(first_entry[item]) + responses[cell, item]
+                branch = group * span + answer - lowest
+                if children[node, branch] == 0:
+                    children[node, branch] = used - before
+                    children[used - before] = 0
+                    parent[used] = node + before if node else 0
+                    entries[used] = group * per_group + answer
+                    used += 1
+                node = np.intp(children[node, branch])
+            rows[cell, chunk] = node + before if node else 0
+    return used
+
+
+@kernel
+def fill_tables(tables: Tables, probability: LaneArray) -> None:
+    """Multiply out `probability` (entries, T), and clear the tallies."""
+    product, tally, lookup = tables.product, tables.tally, tables.lookup
+    for t in range(product.shape[1]):
+        product[0, t] = 1.0
+        tally[0, t] = 0.0
+    for row in range(1, len(product)):
+        parent, answer = lookup.parent[row], lookup.entry[row]
+        for t in range(product.shape[1]):
+            product[row, t] = product[parent, t] * probability[answer, t]
+            tally[row, t] = 0.0
+
+
+@kernel
+def measure_items(
+    tables: Tables, first: int, n_cells: int, density: LaneArray, offset: LaneArray
+) -> None:
+    """density[c, t] × exp(offset[c]) = Π_k P(y_ck | t)."""
+    product, rows, segment = tables.product, tables.lookup.rows[first:], tables.lookup.segment
+    classes, chunks = product.shape[1], rows.shape[1]
+    for cell in range(n_cells):
+        offset[cell] = 0.0
+        # Chunks go in pairs, which halves the stores; row 0 pads with a factor of 1.
+        one = rows[cell, 0] if chunks > 0 else np.uint32(0)
+        two = rows[cell, 1] if chunks > 1 else np.uint32(0)
+        for t in range(classes):
+            density[cell, t] = product[one, t] * product[two, t]
+        unscaled = 2
+        for chunk in range(2, chunks, 2):
+            one = rows[cell, chunk]
+            two = rows[cell, chunk + 1] if chunk + 1 < chunks else np.uint32(0)
+            for t in range(classes):
+                density[cell, t] *= product[one, t] * product[two, t]
+            unscaled += 2
+            if unscaled >= segment:
+                largest, unscaled = spread(TINY), 0
+                for t in range(classes):
+                    largest = maximum(density[cell, t], largest)
+                offset[cell] += log(largest)
+                inverse = 1.0 / largest
+                for t in range(classes):
+                    density[cell, t] *= inverse
+
+
+@kernel
+def tally_items(tables: Tables, first: int, n_cells: int, persons: LaneArray) -> None:
+    """Add each cell's expected persons (cells, T) to the table rows that it used."""
+    tally, rows = tables.tally, tables.lookup.rows[first:]
+    chunks = rows.shape[1]
+    for cell in range(n_cells):
+        for chunk in range(0, chunks, 2):
+            one = rows[cell, chunk]
+            two = rows[cell, chunk + 1] if chunk + 1 < chunks else np.uint32(0)
+            for t in range(tally.shape[1]):
+                share = persons[cell, t]
+                tally[one, t] += share
+                tally[two, t] += share
+
+
+@kernel
+def drain_tables(tables: Tables, count: LaneArray) -> None:
+    """Move the tallies into `count` (entries, T), children before their parents."""
+    tally, lookup = tables.tally, tables.lookup
+    for row in range(len(tally) - 1, 0, -1):
+        parent, answer = lookup.parent[row], lookup.entry[row]
+        for t in range(tally.shape[1]):
+            persons = tally[row, t]
+            tally[row, t] = 0.0
+            count[answer, t] += persons
+            tally[parent, t] += persons
+
+
+@kernel
+def shift_items(
+    shift: Shift, base: LaneArray, loadings: LaneArray, point: int, factor: Lanes
+) -> None:
+    """p_r(F) = g p_r / (E_r E_{r−1}), with g = exp(λF) and E_r = P(Y ≤ r) + g P(Y > r)."""
+    inverse, odds = shift.inverse[point], shift.odds[point]
+    for item in range(len(odds)):
+        odds[item] = exp(minimum(maximum(loadings[item] * factor, -_LARGEST_SHIFT), _LARGEST_SHIFT))
+    for position in range(len(shift.item)):
+        g = odds[shift.item[position]]
+        first, last = shift.first_entry[position], shift.first_entry[position + 1] - np.uint32(1)
+        for t in range(base.shape[1]):
+            below, carried = spread(0.0), spread(1.0)
+            for answer in range(first, last):
+                below += base[answer, t]
+                scale = 1.0 / (below + g * maximum(1.0 - below, base[last, t]))
+                inverse[answer, t] = scale
+                shift.probability[answer, t] = base[answer, t] * carried * scale
+                carried = g * scale
+            shift.probability[last, t] = base[last, t] * carried
+
+
+@kernel
+def unshift_counts(
+    shift: Shift, items: Values, loadings: Values, point: int, factor: Lanes
+) -> Lanes:
+    """Pass the counts at one point back to the base probabilities and loadings; return ∂/∂F."""
+    inverse, odds, counts = shift.inverse[point], shift.odds[point], shift.count
+    pull = spread(0.0)
+    for position in range(len(shift.item)):
+        item = shift.item[position]
+        g, slope, curvature = odds[item], spread(0.0), spread(0.0)
+        first, last = np.intp(shift.first_entry[position]), shift.first_entry[position + 1] - 1
+        for t in range(counts.shape[1]):
+            upper, above, exposure = counts[last, t], items.value[last, t], spread(0.0)
+            items.count[last, t] += upper
+            counts[last, t] = 0.0
+            for answer in range(last - 1, first - 1, -1):
+                here = counts[answer, t]
+                counts[answer, t] = 0.0
+                exceeding = g * above * inverse[answer, t]
+                slope += upper - (here + upper) * exceeding
+                curvature += (here + upper) * exceeding * (1.0 - exceeding)
+                exposure += (here + upper) * inverse[answer, t] * (g - 1.0)
+                items.count[answer, t] += here
+                items.score[answer, t] += items.value[answer, t] * exposure
+                upper, above = here, above + items.value[answer, t]
+        loadings.score[item] += slope * factor
+        loadings.count[item] += curvature * factor * factor
+        pull += slope * loadings.value[item]
+    return pull

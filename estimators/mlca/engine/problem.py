@@ -1,0 +1,207 @@
+"""One model on one data set: the Python side of the kernels."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.data.dataset import Dataset
+from mlca.engine.chart import MEASUREMENT, chart_for
+from mlca.engine.coordinates import FLOOR, Coordinates
+from mlca.engine.layout import Layout, Purpose, arrange
+from mlca.engine.likelihood import Findings, Likelihood, inspect
+from mlca.engine.optimiser import Climbs, Effort, climb
+from mlca.engine.quadrature import Points, rule_for
+from mlca.engine.scaling import Scaling, scaling_for
+from mlca.engine.simd.storage import WIDTH, floats
+from mlca.engine.translation import to_natural, to_parameters
+from mlca.engine.workspace import build_likelihood, build_memory
+from mlca.model.parameters import Parameters, split_vector
+from mlca.model.specification import Model
+
+# Below this many cells × nodes × classes, starting threads costs more than it saves.
+_WORK_FOR_THREADS = 10_000
+_SCORES_AT_ONCE = 4_000_000
+_NO_POSTERIORS = (np.empty((0, 0, 0)), np.empty((0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What the answers say about each person and cluster.
+
+    classes (rows, T); pairs (rows, M, T); cluster_classes (clusters, M); and the empirical Bayes
+    means of the random `intercepts` (clusters, T), against the last class, and of the item
+    `factor` (clusters,). A single-level model has no clusters here.
+    """
+
+    classes: Floats
+    pairs: Floats
+    cluster_classes: Floats
+    intercepts: Floats
+    factor: Floats
+
+
+class Problem:
+    """With `held`, the measurement parameters stay at those values."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        model: Model,
+        held: Parameters | None = None,
+        scaling: Scaling | None = None,
+    ) -> None:
+        self.data, self.model, self.held = data, model, held
+        self.scaling = scaling or scaling_for(data, model, centre_factor=held is None)
+        self.chart = chart_for(model, data.variables, held is not None)
+        self._layouts: dict[Purpose, Layout] = {}
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        coordinates = self.chart.coordinates
+        if self.held is not None:
+            constant, natural = (
+                coordinates.constant.copy(),
+                to_natural(self.held, self.chart, self.scaling),
+            )
+            for name in MEASUREMENT:
+                constant[self.chart.spans[name]] = natural[self.chart.spans[name]]
+            constant[self.chart.spans["items"]] += FLOOR
+            coordinates = coordinates._replace(constant=constant)
+        return (
+            coordinates._replace(pseudo=self._prior_counts()) if self.model.prior else coordinates
+        )
+
+    @cached_property
+    def constant(self) -> float:
+        """The part of the log-likelihood that the kernels leave out."""
+        if not self.data.variables.continuous:
+            return 0.0
+        return float(self.data.counts @ self.scaling.log_constant(self.data))
+
+    @cached_property
+    def answer_shares(self) -> Floats:
+        """The share of each entry of the item tables among the answers to its item."""
+        shares = [np.zeros(0)]
+        for answers, size in zip(
+            self.data.responses.T, self.data.variables.category_counts, strict=True
+        ):
+            counts = np.bincount(answers + 1, self.data.counts, size + 1)[1:] + 1e-9
+            shares.append(counts / counts.sum())
+        return np.tile(np.concatenate(shares), self.model.item_groups(self.data.variables))
+
+    def _prior_counts(self) -> Floats:
+        chart, model = self.chart, self.model
+        counts = np.zeros(len(chart.coordinates.source))
+        part = split_vector(counts, chart.shapes)
+        part["items"][:] = self.answer_shares[:, None] / model.item_groups(self.data.variables)
+        part["shares"][:] = 1 / model.cluster_classes
+        free = chart.coordinates.source >= 0
+        pooled = np.bincount(chart.coordinates.source[free], counts[free], chart.size)
+        return pooled[: chart.roots] * (model.prior / model.classes)
+
+    def layout(self, purpose: Purpose = "speed") -> Layout:
+        # Normal effects already need a block for each cluster, and one level has none to give.
+        if self.model.dimensions or (self.model.family == 1 and purpose == "posteriors"):
+            purpose = "speed"
+        if purpose not in self._layouts:
+            self._layouts[purpose] = arrange(self.data, self.model, self.scaling, purpose)
+        return self._layouts[purpose]
+
+    def likelihood(self, points: Points, pooled: bool, purpose: Purpose = "speed") -> Likelihood:
+        model = self.model
+        rule = rule_for(points, model.dimensions, model.item_factor, pooled)
+        return build_likelihood(
+            self.layout(purpose), self.chart, self.coordinates, model, self.data.variables, rule
+        )
+
+    def parameters(self, points: Floats) -> Parameters:
+        natural = self.chart.natural(points)
+        if self.held is not None:
+            for name in MEASUREMENT:
+                span = self.chart.spans[name]
+                natural[..., span] = self.coordinates.constant[span] - FLOOR * (name == "items")
+        return to_parameters(natural, self.chart, self.scaling, self.model, self.data.variables)
+
+    def point(self, parameters: Parameters) -> Floats:
+        return self.chart.point(to_natural(parameters, self.chart, self.scaling))
+
+    def work(self, points: Points) -> int:
+        """Roughly the cost of one evaluation."""
+        nodes = points.nodes(self.model.dimensions) * self.model.cluster_classes
+        per_cell = self.model.classes * (nodes + self.layout().lookup.rows.shape[1] // 2)
+        return len(self.layout().cell_count) * per_cell
+
+    def climb(self, spaces: list[Likelihood], starts: Floats, effort: Effort) -> Climbs:
+        """Maximise from each start, with one thread for each of `spaces`."""
+        n = len(starts)
+        climbs = Climbs(np.array(starts, order="C"), np.empty(n), *np.empty((2, n), np.int64))
+        # A longer memory saves evaluations, and is worth its cost where they are dear.
+        dear = len(self.layout().cell_count) * (1 + self.model.dimensions) > 20 * self.chart.size
+        pairs = 24 if dear else 8
+
+        def run(space: Likelihood, share: slice) -> None:
+            mine = Climbs(*(array[share] for array in climbs))
+            climb(space, build_memory(self.chart, pairs), effort, mine)
+
+        threads = min(len(spaces), -(-n // WIDTH))
+        if threads == 1:
+            run(spaces[0], slice(None))
+        else:
+            shares = [slice(n * k // threads, n * (k + 1) // threads) for k in range(threads)]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(run, spaces, shares))
+        climbs.values[:] += self.constant
+        return climbs
+
+    def search_spaces(self, points: Points, threads: int) -> list[Likelihood]:
+        count = threads if self.work(points) > _WORK_FOR_THREADS else 1
+        return [self.likelihood(points, False) for _ in range(count)]
+
+    def loglik(self, space: Likelihood, points: Floats, recentre: bool = True) -> float:
+        """Evaluate at one point, or at one per lane; the rest is then read from `space.at`."""
+        floats(space.at.point)[:] = np.atleast_2d(points).T
+        found = Findings(np.empty(1), np.empty((1, 0)), *_NO_POSTERIORS)
+        inspect(space, 0, len(space.cells.start) - 1, recentre, found)
+        return float(found.loglik[0]) + self.constant
+
+    def scores(self, point: Floats, points: Points) -> Iterator[tuple[slice, Floats]]:
+        """The gradient of each independent unit's log-likelihood, some units at a time."""
+        space = self.likelihood(points, True, "scores")
+        space = space._replace(coordinates=self.coordinates._replace(pseudo=np.zeros(0)))
+        floats(space.at.point)[:] = point[:, None]
+        units, at_once = len(space.cells.start) - 1, _SCORES_AT_ONCE // max(len(point), 1) + 1
+        for first in range(0, units, at_once):
+            n = min(at_once, units - first)
+            found = Findings(np.empty(n), np.empty((n, len(point))), *_NO_POSTERIORS)
+            inspect(space, first, 1, True, found)
+            yield slice(first, first + n), found.scores
+
+    def posterior(self, parameters: Parameters, points: Points) -> Posterior:
+        model, layout = self.model, self.layout("posteriors")
+        natural = to_natural(parameters, self.chart, self.scaling)
+        space = self.likelihood(points, True, "posteriors")
+        floats(space.at.point)[:] = self.chart.point(natural)[:, None]
+        clusters, upper = len(layout.cluster_profiles.of), model.cluster_classes
+        found = Findings(
+            loglik=np.empty(layout.blocks),
+            scores=np.empty((layout.blocks, 0)),
+            pairs=np.zeros((len(layout.cell_count), upper, model.classes)),
+            effects=np.zeros((clusters, upper + model.dimensions)),
+        )
+        inspect(space, 0, 1, True, found)
+        cluster_classes, z = found.effects[:, :upper], found.effects[:, upper:]
+        intercepts, factor = np.zeros((clusters, model.classes)), np.zeros(clusters)
+        if model.intercept_dimensions:
+            part = split_vector(natural, self.chart.shapes)
+            intercepts = z @ (part["intercept_root"] * part["intercept_scale"]).T
+        if model.item_factor:
+            design = self.data.design(model.item_factor_covariates)[self.data.cluster_rows]
+            factor = cluster_classes @ parameters.factor_means + design @ parameters.factor_slopes
+            factor += parameters.factor_sd * z[:, 0]
+        pairs = found.pairs.take(layout.cell_of_row, axis=0)
+        classes = pairs[:, 0] if upper == 1 else found.pairs.sum(1).take(layout.cell_of_row, axis=0)
+        return Posterior(classes, pairs, cluster_classes, intercepts - intercepts[:, -1:], factor)

@@ -1,0 +1,66 @@
+"""Product Gauss-Hermite rules, from the coarse one of the search to those that check it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from mlca.engine.parts.effects import Rule
+from mlca.engine.simd.storage import WIDTH, floats, lane_array
+from mlca.model.specification import Model
+
+MAX_NODES = 1_000_000
+_REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47), (160, 79))
+
+
+class Points(NamedTuple):
+    """Points in the first dimension and in each of the others.
+
+    A pooled rule deals the first dimension's points to the lanes, so they are a multiple of 8.
+    """
+
+    first: int
+    others: int
+
+    def nodes(self, dimensions: int) -> int:
+        return self.first * self.others ** (dimensions - 1) if dimensions else 1
+
+
+def search_points(model: Model) -> Points:
+    """Three adaptive points integrate a normal posterior, and its first two derivatives, exactly."""
+    return Points(5, 5) if model.dimensions == 1 and not model.item_factor else Points(3, 3)
+
+
+def refinements(model: Model) -> Iterator[Points]:
+    """Ever finer rules, at least two, each with more points than the last in every dimension."""
+    steps = ((8, 4), (16, 5), *_REFINEMENTS[2:]) if model.dimensions > 4 else _REFINEMENTS
+    return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
+
+
+@lru_cache(maxsize=32)
+def rule_for(points: Points, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
+    count = points.nodes(dimensions) // (WIDTH if pooled else 1) if dimensions else 0
+    rule = Rule(
+        abscissae=lane_array(count, dimensions),
+        weights=lane_array(count),
+        log_weights=lane_array(count),
+        points=points.first // (WIDTH if pooled else 1) if item_factor else 1,
+        pooled=pooled and dimensions > 0,
+    )
+    if not dimensions:
+        return rule
+    sizes = [points.first] + [points.others] * (dimensions - 1)
+    axes = [np.polynomial.hermite_e.hermegauss(size) for size in sizes]
+    abscissae = np.stack(np.meshgrid(*(axis[0] for axis in axes), indexing="ij")).reshape(
+        dimensions, -1
+    )
+    logs = np.meshgrid(*(np.log(axis[1] / axis[1].sum()) for axis in axes), indexing="ij")
+    log_weights = np.sum(logs, axis=0).ravel()
+    lanes = WIDTH if pooled else 1
+    floats(rule.abscissae)[:] = abscissae.reshape(dimensions, lanes, count).transpose(2, 0, 1)
+    floats(rule.weights)[:] = np.exp(log_weights).reshape(lanes, count).T
+    floats(rule.log_weights)[:] = (
+        (log_weights + 0.5 * (abscissae**2).sum(0)).reshape(lanes, count).T
+    )
+    return rule

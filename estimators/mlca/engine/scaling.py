@@ -1,0 +1,109 @@
+"""Covariates and continuous indicators on the scale that the optimiser likes, and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.data.dataset import Dataset
+from mlca.errors import DataError
+from mlca.model.specification import Model
+
+# A column is collinear if the earlier ones leave less than this share of its spread.
+_COLLINEAR = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """(x − centre) @ transform has uncorrelated columns of variance 1."""
+
+    centre: Floats
+    transform: Floats
+
+    def whiten(self, design: Floats) -> Floats:
+        if not design.shape[1]:
+            return design
+        # Not a matrix product, whose rounding can differ between equal rows.
+        return np.einsum("ij,jk->ik", design - self.centre, self.transform, order="C")
+
+    def raw_slopes(self, slopes: Floats) -> Floats:
+        return slopes @ self.transform.T
+
+    def whitened_slopes(self, slopes: Floats) -> Floats:
+        return slopes @ np.linalg.inv(self.transform).T if self.centre.size else slopes
+
+
+_NOTHING = Whitening(np.zeros(0), np.zeros((0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    classes: Whitening
+    cluster_classes: Whitening
+    factor: Whitening
+    centre: Floats
+    spread: Floats
+
+    def standardise(self, measurements: Floats) -> Floats:
+        return np.ascontiguousarray((measurements - self.centre) / self.spread)
+
+    def log_constant(self, data: Dataset) -> Floats:
+        """Each row's part of the log-likelihood that the kernels leave out."""
+        return ~np.isnan(data.measurements) @ -np.log(np.sqrt(2 * np.pi) * self.spread)
+
+
+def scaling_for(data: Dataset, model: Model, centre_factor: bool = True) -> Scaling:
+    """Raises `DataError` if a covariate is constant or a combination of the others.
+
+    Restricted item probabilities hold where the item factor's raw covariates are zero, so those
+    covariates are then left uncentred.
+    """
+    whitenings = []
+    for names, by_cluster, centred in (
+        (model.class_covariates, False, True),
+        (model.cluster_class_covariates, True, True),
+        (model.item_factor_covariates, True, centre_factor and not model.restricted),
+    ):
+        if not names:
+            whitenings.append(_NOTHING)
+            continue
+        design = data.design(names)[data.cluster_rows if by_cluster else data.counts > 0]
+        found = _whitening(design, data.variables.columns(names))
+        whitenings.append(found if centred else Whitening(0 * found.centre, found.transform))
+    centre = spread = np.zeros(0)
+    if data.measurements.shape[1]:
+        centre, spread = np.nanmean(data.measurements, axis=0), np.nanstd(data.measurements, axis=0)
+        for name in np.array(data.variables.continuous)[~(spread > 0)]:
+            raise DataError(f"The indicator {name} does not vary; leave it out.")
+    return Scaling(whitenings[0], whitenings[1], whitenings[2], centre, spread)
+
+
+def no_scaling(data: Dataset, model: Model) -> Scaling:
+    """For evaluating given parameters on rows that may be too few to scale by."""
+    classes, cluster_classes, factor = (
+        Whitening(np.zeros(width), np.eye(width))
+        for names in (
+            model.class_covariates,
+            model.cluster_class_covariates,
+            model.item_factor_covariates,
+        )
+        for width in [len(data.variables.columns(names))]
+    )
+    indicators = data.measurements.shape[1]
+    return Scaling(classes, cluster_classes, factor, np.zeros(indicators), np.ones(indicators))
+
+
+def _whitening(design: Floats, columns: tuple[str, ...]) -> Whitening:
+    centre, spread = design.mean(axis=0), design.std(axis=0)
+    for name in np.array(columns)[np.ptp(design, axis=0) == 0]:
+        raise DataError(f"The covariate {name} does not vary in the rows used; leave it out.")
+    triangle = np.zeros((len(columns), len(columns)))
+    found = np.linalg.qr((design - centre) / spread, mode="r") / np.sqrt(len(design))
+    triangle[: len(found)] = found
+    for column in np.flatnonzero(np.abs(np.diag(triangle)) < _COLLINEAR):
+        weights = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
+        others = ", ".join(np.array(columns[:column])[np.abs(weights) > 1e-4])
+        raise DataError(
+            f"The covariate {columns[column]} is collinear with {others}; leave one of them out."
+        )
+    return Whitening(centre, np.linalg.inv(triangle) / spread[:, None])

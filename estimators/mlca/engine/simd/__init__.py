@@ -1,0 +1,1 @@
+"""Eight starts in one number: the vector type that every kernel computes with."""

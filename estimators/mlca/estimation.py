@@ -1,0 +1,125 @@
+"""Fit one model to coded data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlca.arrays import Seed
+from mlca.data.dataset import Dataset, Variables
+from mlca.engine.boundary import separating_columns, settle
+from mlca.engine.problem import Problem
+from mlca.engine.search import Maximum, Search, maximise, quadrature_tolerance
+from mlca.errors import DataError, ModelError
+from mlca.model.parameters import Parameters, array_shapes
+from mlca.model.restrictions import restriction_pattern
+from mlca.model.specification import Model
+from mlca.results.fit import Fit
+
+DEFAULT_SEARCH = Search()
+
+
+def estimate(
+    data: Dataset,
+    model: Model,
+    *,
+    search: Search = DEFAULT_SEARCH,
+    seed: Seed = 0,
+    start: Parameters | None = None,
+    hold_measurement: bool = False,
+) -> Fit:
+    """Maximum likelihood estimates. Numerical trouble gives a status, never an exception.
+
+    Classes come largest first, unless restrictions or `start` give them an order. A `start` is
+    the only one tried, unless `search.starts` asks for more. With `hold_measurement`, its item
+    probabilities, means and variances stay as they are and the rest is searched for as usual.
+    """
+    _check(data, model, start, hold_measurement)
+    if start is not None:
+        start = replace(start, model=model, variables=data.variables)
+    problem = Problem(data, model, start if hold_measurement else None)
+    point = None if start is None or hold_measurement else problem.point(start)
+    maximum = maximise(problem, search, np.random.default_rng(seed), point)
+    parameters, flags = settle(problem, maximum)
+    # Given item probabilities hold where the item factor is zero: in the last cluster class.
+    given_items = start is not None or model.restricted
+    given_upper = point is not None or (given_items and model.item_factor)
+    parameters = parameters.reordered(
+        None if given_items else _largest_first(problem, maximum, "shares"),
+        None if given_upper else _largest_first(problem, maximum, "cluster_shares"),
+    )
+    separating = separating_columns(problem, parameters)
+    if separating:
+        flags.append("separation")
+    if maximum.quadrature_error > quadrature_tolerance(model.dimensions):
+        flags.append("quadrature")
+    return Fit(
+        parameters=parameters,
+        data=data,
+        loglik=maximum.loglik,
+        search=maximum.record,
+        flags=tuple(flags),
+        separating=tuple(separating),
+        quadrature_points=maximum.points,
+        quadrature_error=maximum.quadrature_error,
+    )
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, so that later timings leave this out."""
+    variables = Variables(items=("a",), categories=((0, 1),))
+    data = replace(Dataset.blank(variables, 2), responses=np.array([[0], [1]], np.int16))
+    estimate(data, Model(1), search=Search(starts=1))
+
+
+def _largest_first(problem: Problem, maximum: Maximum, name: str) -> list[int] | None:
+    if not problem.chart.driving(name).size:
+        return None
+    sizes = maximum.counts[problem.chart.sources(name)].sum(axis=0)
+    return np.argsort(-sizes, kind="stable").tolist()
+
+
+def _check(data: Dataset, model: Model, start: Parameters | None, hold_measurement: bool) -> None:
+    if not len(data) or not data.variables.indicators:
+        raise DataError("There are no rows or no items to fit; check the data and the items.")
+    if model.between is not None and data.clusters is None:
+        raise ModelError(f"between = {model.between} needs clusters; name their column as cluster.")
+    if model.between is not None and data.weights is not None:
+        raise ModelError(
+            "Sampling weights cannot be used with between; leave one out. "
+            "With cluster alone, weighted fits get cluster-robust standard errors."
+        )
+    if not model.identified:
+        raise ModelError(
+            "One class cannot tell cluster classes apart; use two or more classes, or item_factor."
+        )
+    if model.cluster_classes > (data.n_clusters or 1):
+        raise ModelError(
+            f"There are {data.n_clusters} clusters for {model.cluster_classes} cluster classes; "
+            "ask for fewer."
+        )
+    if model.group is not None and data.variables.covariate(model.group).levels is None:
+        raise ModelError(f"The group {model.group} is numeric; code it as categorical.")
+    for name in (*model.cluster_class_covariates, *model.item_factor_covariates):
+        data.variables.covariate(name)
+        values = data.covariates[name]
+        if (values != values[data.cluster_rows][data.clusters]).any():
+            raise DataError(f"{name} varies inside a cluster; use it among the covariates instead.")
+    if start is None and hold_measurement:
+        raise ModelError("hold_measurement needs the values to hold; give them as start.")
+    if start is not None and start.shapes != array_shapes(model, data.variables):
+        raise ModelError("The starting values belong to another model; give values for this one.")
+    if model.fixed:
+        _check_possible(data, model)
+
+
+def _check_possible(data: Dataset, model: Model) -> None:
+    _, values = restriction_pattern(data.variables, model.classes, model.fixed, model.equal)
+    possible = np.ones((model.classes, len(data)), bool)
+    for item, answers in enumerate(data.responses.T):
+        possible &= (values[:, item, answers] != 0) | (answers < 0)
+    impossible = ~possible.any(axis=0) & (data.counts > 0)
+    if impossible.any():
+        raise ModelError(
+            f"The fixed probabilities rule out the answers in {impossible.sum()} rows for every "
+            "class; free a probability that is fixed at 0 or 1."
+        )

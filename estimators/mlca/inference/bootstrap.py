@@ -1,0 +1,142 @@
+"""The parametric bootstrap likelihood-ratio test."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlca.arrays import Floats, Seed
+from mlca.data.dataset import Dataset
+from mlca.engine.problem import Problem
+from mlca.engine.search import maximise
+from mlca.errors import ModelError
+from mlca.model.sampling import simulate
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+MAX_DRAWS = 100_000
+_TIE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class BootstrapTest:
+    """`statistics` has every draw's value, with NaN for a draw that could not be fitted."""
+
+    statistic: float
+    statistics: Floats = field(repr=False)
+
+    @property
+    def failed_draws(self) -> int:
+        return int(np.isnan(self.statistics).sum())
+
+    @property
+    def draws(self) -> int:
+        return len(self.statistics) - self.failed_draws
+
+    @property
+    def exceedances(self) -> int:
+        return int((self.statistics >= self.statistic - _TIE).sum())
+
+    @property
+    def p_value(self) -> float:
+        if np.isnan(self.statistic) or not self.draws:
+            return np.nan
+        return (1 + self.exceedances) / (1 + self.draws)
+
+    @property
+    def at_floor(self) -> bool:
+        """No draw exceeded the data, so more draws might give a smaller p-value."""
+        return self.draws > 0 and self.exceedances == 0
+
+    def __repr__(self) -> str:
+        floor = ", the least that these draws can give" if self.at_floor else ""
+        return (
+            f"BootstrapTest(statistic={self.statistic:.3f}, {self.exceedances} of {self.draws} "
+            f"draws exceed it, p={self.p_value:.4g}{floor})"
+        )
+
+
+def bootstrap_test(
+    null: "Fit",
+    alternative: "Fit",
+    *,
+    draws: int = 99,
+    seed: Seed = 0,
+    stop_at_alpha: float | None = None,
+) -> BootstrapTest:
+    """Test `null` against a larger model fitted to the same data.
+
+    Draws keep the data's clusters, covariates and missing answers, and each model is searched
+    with the settings that its fit had. With `stop_at_alpha`, drawing stops once no further draw
+    could change the decision at that level.
+    """
+    if null.n != alternative.n or null.n_parameters >= alternative.n_parameters:
+        raise ModelError(
+            "A likelihood-ratio test needs two fits to the same rows, with the smaller model first."
+        )
+
+    def ratio(data: Dataset, generator: np.random.Generator) -> float:
+        small, large = (refitted_loglik(fit, data, generator) for fit in (null, alternative))
+        return float(np.maximum(2 * (large - small), 0.0))
+
+    statistic = float(np.maximum(2 * (alternative.loglik - null.loglik), 0.0))
+    return bootstrap(null, statistic, ratio, draws=draws, seed=seed, stop_at_alpha=stop_at_alpha)
+
+
+def refitted_loglik(fit: "Fit", data: Dataset, generator: np.random.Generator) -> float:
+    """The maximum of the fit's model on other data, searched for as hard as on its own."""
+    search = replace(fit.search.settings, threads=1)
+    return maximise(Problem(data, fit.model), search, generator).loglik
+
+
+def bootstrap(
+    null: "Fit",
+    statistic: float,
+    compute: Callable[[Dataset, np.random.Generator], float],
+    *,
+    draws: int,
+    seed: Seed,
+    stop_at_alpha: float | None = None,
+) -> BootstrapTest:
+    """Compare `statistic` with what `compute` gives on data drawn from `null`."""
+    if null.data.weights is not None:
+        raise ModelError("A bootstrap test cannot use sampling weights; use the VLMR test instead.")
+    if not isinstance(draws, Integral) or not 1 <= draws <= MAX_DRAWS:
+        raise ModelError(f"draws is {draws}; give a whole number from 1 to {MAX_DRAWS:,}.")
+    if np.isnan(statistic):
+        return BootstrapTest(statistic, np.zeros(0))
+    like, entropy = null.data.expanded(), int(np.random.default_rng(seed).integers(2**63))
+
+    def draw(number: int) -> float:
+        generator = np.random.default_rng([entropy, number])
+        return compute(simulate(null.parameters, like, generator).data, generator)
+
+    drawn: list[float] = []
+    for value in _in_order(draw, draws, null.search.settings.thread_count):
+        drawn.append(value)
+        if stop_at_alpha and _decided(
+            BootstrapTest(statistic, np.array(drawn)), draws, stop_at_alpha
+        ):
+            break
+    return BootstrapTest(statistic, np.array(drawn))
+
+
+def _in_order(draw: Callable[[int], float], draws: int, threads: int) -> Iterator[float]:
+    if threads == 1:
+        yield from map(draw, range(draws))
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(draw, range(draws))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _decided(so_far: BootstrapTest, planned: int, alpha: float) -> bool:
+    remaining = planned - len(so_far.statistics)
+    least, total = 1 + so_far.exceedances, 1 + so_far.draws + remaining
+    return least / total > alpha or (least + remaining) / total <= alpha

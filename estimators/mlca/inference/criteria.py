@@ -1,0 +1,35 @@
+"""Information criteria and entropy. Every function works on arrays as on numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from mlca.arrays import Floats, finite_log
+
+
+def penalties(n: Any) -> dict[str, Any]:
+    """What each criterion that depends on a sample size charges per parameter."""
+    return {"bic": np.log(n), "caic": np.log(n) + 1, "abic": np.log((n + 2) / 24)}
+
+
+def criteria(
+    loglik: Any, n_parameters: Any, n: Any, n_clusters: Any, classification_entropy: Any
+) -> dict[str, Any]:
+    """Every criterion, counting persons and (as `*_clusters`) clusters; NaN if there are none."""
+    deviance = -2 * loglik
+    values = {"aic": deviance + 2 * n_parameters, "aic3": deviance + 3 * n_parameters}
+    for suffix, size in (("", n), ("_clusters", np.nan if n_clusters is None else n_clusters)):
+        for name, penalty in penalties(size).items():
+            values[name + suffix] = deviance + n_parameters * penalty
+        values[f"icl_bic{suffix}"] = values[f"bic{suffix}"] + 2 * classification_entropy
+    return values
+
+
+def classification_entropy(posterior: Floats, counts: Floats) -> float:
+    """−Σ_i count_i Σ_t p_it ln p_it."""
+    return float(-np.einsum("i,it,it->", counts, posterior, finite_log(posterior)))
+
+
+def relative_entropy(entropy: float, n: float, classes: int) -> float:
+    """1 for a certain classification and 0 for a useless one. Undefined for one class."""
+    return 1 - entropy / (n * float(np.log(classes))) if classes > 1 else np.nan

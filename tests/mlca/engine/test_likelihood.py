@@ -1,0 +1,156 @@
+"""The kernels against the plain likelihood, and the laws that any likelihood obeys."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mlca
+from mlca import Equal, Fixed, Model
+from mlca.engine.problem import Problem
+from mlca.engine.quadrature import Points
+from mlca.engine.simd.storage import floats
+from tests import naive
+
+FINE = Points(24, 15)
+FACTOR = {"item_factor": True, "item_factor_covariates": ("w",)}
+MODELS = {
+    "1": Model(3),
+    "1, one class": Model(1),
+    "1, covariates": Model(3, covariates=("x", "w")),
+    "1, free items": Model(2, group="g", free_items=True, covariates=("x",)),
+    "1, restricted": Model(
+        3,
+        fixed=(Fixed("y1", 1, 1, 0.0), Fixed("y4", 2, 2, 0.3)),
+        equal=(Equal((("y2", 1), ("y2", 3))), Equal((("y1", 2), ("y3", 2)))),
+    ),
+    "2": Model(3, "normal"),
+    "2, covariates": Model(3, "normal", covariates=("x", "w")),
+    "3": Model(4, "factor", covariates=("x",)),
+    "4": Model(3, "classes", 3),
+    "4, common slopes": Model(3, "classes", 2, covariates=("x",), cluster_class_covariates=("w",)),
+    "4, free slopes": Model(2, "classes", 3, covariates=("x",), free_slopes=True, group="g"),
+    "5": Model(3, "normal", item_factor=True),
+    "5, one class": Model(1, "normal", item_factor=True),
+    "6": Model(3, "factor", covariates=("x", "w"), **FACTOR),
+    "6, free items": Model(2, "factor", item_factor=True, group="g", free_items=True),
+    "7": Model(2, "classes", 3, cluster_class_covariates=("w",), **FACTOR),
+    "7, equal variances": Model(2, "classes", 2, item_factor=True, equal_variances=True),
+}
+every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+seeds = st.integers(0, 2**31)
+
+
+def engine_loglik(parameters, data, pooled=True):
+    problem = Problem(data, parameters.model)
+    return problem.loglik(problem.likelihood(FINE, pooled), problem.point(parameters))
+
+
+@every_model
+@pytest.mark.parametrize("continuous", [0, 2])
+def test_likelihood_and_posteriors_match_the_plain_ones(model, continuous):
+    parameters, data = naive.random_case(7, model, continuous=continuous, cluster_size=4)
+    points = 21 if model.dimensions > 2 else 61
+    tolerance = 2e-3 if model.dimensions > 2 else 1e-6
+    expected = naive.loglik(parameters, data, points)
+    assert engine_loglik(parameters, data) == pytest.approx(expected, abs=tolerance)
+    assert engine_loglik(parameters, data, False) == pytest.approx(expected, abs=tolerance)
+    found = Problem(data, model).posterior(parameters, FINE)
+    plain = naive.posterior(parameters, data, points)
+    for name in plain._fields if model.family > 1 else ["classes"]:
+        np.testing.assert_allclose(getattr(found, name), getattr(plain, name), atol=10 * tolerance)
+    if model.family > 1:
+        np.testing.assert_allclose(
+            found.pairs.sum(2), found.cluster_classes[data.clusters], atol=1e-9
+        )
+
+
+@every_model
+@settings(max_examples=4)
+@given(seed=seeds, continuous=st.integers(0, 1), prior=st.sampled_from([0.0, 1.0]))
+def test_gradient_matches_differences(model, seed, continuous, prior):
+    parameters, data = naive.random_case(seed, model, continuous=continuous)
+    problem = Problem(data, replace(model, prior=prior))
+    space, point = problem.likelihood(Points(8, 4), True), problem.point(parameters)
+    pseudo = problem.coordinates.pseudo
+
+    def objective(at):
+        loglik = problem.loglik(space, at, recentre=False)
+        return loglik + pseudo @ np.log(floats(space.at.unit)[: len(pseudo), 0])
+
+    problem.loglik(space, point)
+    gradient = floats(space.at.gradient)[:, 0].copy()
+    steps = 1e-6 * np.eye(len(point))
+    differences = [(objective(point + step) - objective(point - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient, differences, atol=1e-5, rtol=1e-6)
+
+
+@every_model
+@settings(max_examples=4)
+@given(seed=seeds)
+def test_labels_and_row_order_do_not_matter(model, seed):
+    parameters, data = naive.random_case(seed, model, continuous=1)
+    generator = np.random.default_rng(seed)
+    relabelled = parameters.reordered(
+        generator.permutation(model.classes), generator.permutation(model.cluster_classes)
+    )
+    shuffled = data.take(generator.permutation(len(data)))
+    assert engine_loglik(relabelled, shuffled) == pytest.approx(
+        engine_loglik(parameters, data), abs=1e-4 if model.dimensions else 1e-9
+    )
+
+
+@every_model
+def test_coordinates_give_back_the_parameters(model):
+    parameters, data = naive.random_case(3, model, continuous=1)
+    problem = Problem(data, model)
+    back = problem.parameters(problem.point(parameters))
+    np.testing.assert_allclose(
+        mlca.estimand_values(back), mlca.estimand_values(parameters), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("name", ["2", "3", "4", "5", "6", "7"])
+@settings(max_examples=4)
+@given(seed=seeds)
+def test_without_cluster_variation_every_model_is_model_1(name, seed):
+    parameters, data = naive.random_case(seed, MODELS[name])
+    upper = parameters.model.cluster_classes
+    flat = replace(
+        parameters,
+        class_logits=np.repeat(parameters.class_logits[:1], upper, axis=0),
+        intercept_root=0 * parameters.intercept_root,
+        factor_sd=np.zeros(()),
+        factor_means=np.zeros(upper),
+        factor_slopes=0 * parameters.factor_slopes,
+    )
+    single = Model(parameters.model.classes, covariates=parameters.model.covariates)
+    simple, _ = naive.random_case(seed, single)
+    simple = replace(
+        simple,
+        variables=data.variables,
+        item_probabilities=flat.item_probabilities,
+        class_logits=flat.class_logits[:1],
+        class_slopes=flat.class_slopes[:1],
+    )
+    assert engine_loglik(flat, data) == pytest.approx(engine_loglik(simple, data), abs=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"weights": True}, {"frequencies": True}])
+def test_weights_and_frequencies(options):
+    parameters, data = naive.random_case(1, Model(2, covariates=("x",)), continuous=1, **options)
+    assert engine_loglik(parameters, data) == pytest.approx(naive.loglik(parameters, data))
+
+
+@pytest.mark.parametrize("name", ["1", "3", "4"])
+def test_a_thousand_items_do_not_underflow(name):
+    parameters, data = naive.random_case(2, MODELS[name], categories=(7, 2) * 500, clusters=4)
+    assert engine_loglik(parameters, data) == pytest.approx(naive.loglik(parameters, data, 41))
+
+
+def test_shared_cells_and_merged_blocks_give_the_same_likelihood():
+    for categories in [(2, 2), (4,) * 12]:
+        parameters, data = naive.random_case(5, MODELS["4"], categories=categories, clusters=90)
+        assert engine_loglik(parameters, data) == pytest.approx(naive.loglik(parameters, data))
