@@ -22,21 +22,22 @@ def among_categories(codes: list[int]) -> list[int]:
     evenly_spaced = len(codes) > 2 and len(steps) == 1
     if evenly_spaced and min(steps) > 1 and not {codes[0], -codes[0], codes[-1]} & _LARGE:
         return []
-    negative = _stray_negatives(codes)
-    scale = codes[len(negative) :]
-    for split in range(1, len(scale)):
-        body, tail = scale[:split], scale[split:]
+    high = _stray_top([code for code in codes if code >= 0])
+    return _stray_negatives(codes[: len(codes) - len(high)]) + high
+
+
+def _stray_top(codes: list[int]) -> list[int]:
+    for split in range(1, len(codes)):
+        body, tail = codes[:split], codes[split:]
         gap = tail[0] - body[-1]
-        if gap == 1:
-            continue
         # A single digit is suspect only above a scale that starts at 0 or 1.
         usual = _USUAL.issuperset(tail) and (
             tail[0] > 9 or (body[0] <= 1 and (gap > 2 or 9 in tail))
         )
         remote = len(body) > 1 and gap > max(5, 3 * (body[-1] - body[0]))
-        if usual or remote:
-            return negative + tail
-    return negative
+        if gap > 1 and (usual or remote):
+            return tail
+    return []
 
 
 def _stray_negatives(codes: list[int]) -> list[int]:

@@ -56,7 +56,7 @@ def natural_order(text: str) -> list[tuple[int, str]]:
 
 def listed(values: Iterable[Any], most: int = 8) -> str:
     """The first few values, for a message."""
-    shown = []
+    shown: list[str] = []
     for value in values:
         if len(shown) == most:
             return ", ".join([*shown, "..."])

@@ -17,6 +17,7 @@ _WRITTEN = {
     )
     for mark, other in (".,", ",.")
 }
+_DOTTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -58,10 +59,26 @@ def typed(column: pd.Series, decimal: str | None) -> pd.Series:
     cells = uniques.tolist()
     texts = [trimmed(cell) for cell in cells]
     values = _numbers(cells, texts, decimal)
-    if values is None:
+    if values is None or _are_dotted_ids(texts):
         labels = pd.array([None if is_blank(text) else text for text in texts], dtype="str")
         return pd.Series(labels.take(positions, allow_fill=True), index=column.index)
     return pd.Series(np.array([*values, np.nan], np.float64)[positions], index=column.index)
+
+
+def may_be_ids(texts: Sequence[str]) -> bool:
+    """Whether reading a column with these first cells as floats could merge different IDs."""
+    if any(len(text) > 15 and text.isdecimal() for text in texts):
+        return True
+    written = [text for text in texts if text]
+    return 0 < len(set(written)) <= 50 and all(map(_DOTTED.fullmatch, written))
+
+
+def _are_dotted_ids(texts: Sequence[str]) -> bool:
+    """Classrooms 1.1 and 1.10 are two. `prepare` makes numbers of such text where it needs them."""
+    written = {text for text in texts if not is_blank(text)}
+    if not all(map(_DOTTED.fullmatch, written)):
+        return False
+    return any(f"{text}0" in written and not text.endswith("0") for text in written)
 
 
 def _numbers(cells: Sequence[Any], texts: Sequence[str], decimal: str | None) -> list | None:

@@ -1,7 +1,7 @@
 """SPSS, Stata and SAS files, with their value labels."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from mlca.data.columns import VALUE_CODES, Notes
 from mlca.data.spelling import identity, plain, trimmed
 from mlca.errors import DataError
 
-_READERS = {
+_READERS: dict[str, Callable[..., Any]] = {
     ".sav": pyreadstat.read_sav,
     ".zsav": pyreadstat.read_sav,
     ".dta": pyreadstat.read_dta,
@@ -38,7 +38,7 @@ def read_labelled(
             by_column = _catalog_labels(path, catalog, about.variable_to_label, encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ValueError(error) from None
-    value_codes = Notes()
+    frame, value_codes = frame.infer_objects(), Notes()
     for name, value_labels in by_column.items() if labels else ():
         if name in frame and (coded := _with_labels(frame[name], value_labels)) is not None:
             frame[name], codes = coded

@@ -66,7 +66,7 @@ def _after_any_header(rows: Sequence[Row], places: list[int], names: Sequence[st
 
 
 def _is_heading(row: Row) -> bool:
-    return 2 * sum(map(is_word, row)) > filled(row)
+    return 2 * len(set(filter(is_word, row))) > filled(row)
 
 
 def is_note(row: Row) -> bool:

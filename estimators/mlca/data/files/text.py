@@ -11,7 +11,7 @@ from itertools import islice
 import charset_normalizer
 import pandas as pd
 
-from mlca.data.files.cells import find_decimal, tidied
+from mlca.data.files.cells import find_decimal, may_be_ids, tidied
 from mlca.data.files.layout import SAMPLE_ROWS, Row, filled, find_header, is_note
 from mlca.data.spelling import BLANKS, listed, trimmed
 from mlca.errors import DataError
@@ -145,6 +145,9 @@ def _parse(
 ) -> pd.DataFrame:
     """pandas pads short rows and may cut long ones, so any sign of either is looked into."""
     width = len(header)
+    columns = zip(*(row for row in data if len(row) >= width), strict=False)
+    # A decimal comma between commas is in quotes, where pandas does not look for it.
+    as_text = [decimal == separator or may_be_ids(cells) for cells in islice(columns, width)]
 
     def read(**options: object) -> pd.DataFrame:
         with warnings.catch_warnings():
@@ -156,7 +159,7 @@ def _parse(
                 names=range(width),
                 index_col=False,
                 decimal="," if decimal == "," and separator != "," else ".",
-                dtype="str" if decimal == separator else None,
+                dtype={place: "str" for place, wanted in enumerate(as_text) if wanted},
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=BLANKS,
