@@ -30,3 +30,4 @@ from .inference.bootstrap import bootstrap_test as bootstrap_test
 from .inference.criteria import criteria as criteria
 from .inference.criteria import penalties as penalties
 from .results.fit import Fit as Fit
+from .api.fitting import fit as fit

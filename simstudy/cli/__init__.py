@@ -12,6 +12,7 @@ from mlca import MlcaError
 
 # Command -> "module:function" in this package, in the order of the help page.
 COMMANDS: dict[str, str] = {
+    "fit": "fitting:fit",
     "status": "running:status",
 }
 

@@ -145,3 +145,9 @@ class Fit:
     ) -> "Fit":
         """The same fit, with old class `classes[i]` at position i (counted from 0)."""
         return replace(self, parameters=self.parameters.reordered(classes, cluster_classes))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `simstudy fit --json` prints."""
+        from mlca.results.record import record
+
+        return record(self)

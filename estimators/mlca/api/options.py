@@ -1,0 +1,148 @@
+"""The options of `fit` and `compare`, and the data, model and search that they describe."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlca.api.rules import equal_rules, fixed_rules
+from mlca.arrays import Seed
+from mlca.data.dataset import Dataset, Variables
+from mlca.data.missing import Missing
+from mlca.data.preparation import prepare
+from mlca.data.roles import Categories, Names, as_names
+from mlca.engine.search import Search
+from mlca.errors import ModelError, did_you_mean
+from mlca.model.specification import Between, Model
+
+Source = pd.DataFrame | str | PathLike[str]
+
+ESTIMATORS = ("one-step", "two-step", "three-step")
+FILE_OPTIONS = ("names", "sheet", "encoding", "separator", "decimal", "header_row")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each is described in `mlca.fit`."""
+
+    items: Names = ()
+    continuous: Names = ()
+    equal_variances: bool = False
+
+    cluster: str | None = None
+    between: Between | None = None
+    item_factor: bool = False
+
+    covariates: Names = ()
+    free_slopes: bool = False
+    cluster_class_covariates: Names = ()
+    item_factor_covariates: Names = ()
+    categorical: Names = ()
+    group: str | None = None
+    free_items: bool = False
+
+    weights: str | None = None
+    frequencies: str | None = None
+    missing: Missing = ()
+    categories: Categories = None
+
+    fixed: Any = ()
+    equal: Any = ()
+    prior: float = 0.0
+    estimator: str = "one-step"
+
+    start: Any = None
+    starts: int | None = None
+    max_starts: int = Search.max_starts
+    seed: Seed = 0
+    threads: int | None = None
+
+    names: Names = None
+    sheet: str | int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+
+    @classmethod
+    def given(cls, options: dict[str, Any]) -> "Options":
+        """An option that is None has its default."""
+        for name in options.keys() - _NAMES:
+            raise ModelError(f"{name} is no option. {did_you_mean(name, _NAMES)}")
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        if self.estimator not in ESTIMATORS:
+            hint = did_you_mean(self.estimator, ESTIMATORS)
+            raise ModelError(f"estimator is {self.estimator!r}, which is no estimator. {hint}")
+        whole = isinstance(self.seed, Integral) and int(self.seed) >= 0
+        if not whole and not isinstance(self.seed, np.random.SeedSequence | np.random.Generator):
+            raise ModelError(f"seed is {self.seed!r}; give a whole number, 0 or more.")
+        for name in _SWITCHES:
+            if getattr(self, name) not in (True, False):
+                raise ModelError(f"{name} is {getattr(self, name)!r}; give True or False.")
+        if self.equal_variances and not as_names(self.continuous, "continuous"):
+            raise ModelError(
+                "equal_variances needs continuous indicators; name them, or leave it out."
+            )
+
+    @property
+    def search(self) -> Search:
+        return Search(self.starts, self.max_starts, self.threads)
+
+    def frame(self, source: Source) -> pd.DataFrame:
+        reading = {name: getattr(self, name) for name in FILE_OPTIONS}
+        if isinstance(source, str | PathLike):
+            from mlca.data.reading import read_table
+
+            return read_table(fspath(source), **reading)
+        for name, value in reading.items():
+            if value is not None:
+                raise ModelError(f"{name} is for reading a file; leave it out for a data frame.")
+        return source
+
+    def dataset(self, frame: pd.DataFrame, ordinal: bool) -> Dataset:
+        upper = self.listed("cluster_class_covariates") + self.listed("item_factor_covariates")
+        return prepare(
+            frame,
+            self.items,
+            continuous=self.continuous,
+            cluster=self.cluster,
+            covariates=self.covariates,
+            cluster_covariates=tuple(dict.fromkeys(upper)),
+            categorical=self.categorical,
+            group=self.group,
+            weights=self.weights,
+            frequencies=self.frequencies,
+            missing=self.missing,
+            categories=self.categories,
+            ordinal=ordinal,
+        )
+
+    def model(self, classes: int, cluster_classes: int, variables: Variables) -> Model:
+        return Model(
+            classes=classes,
+            between=self.between,
+            cluster_classes=cluster_classes,
+            item_factor=bool(self.item_factor),
+            covariates=self.listed("covariates"),
+            free_slopes=bool(self.free_slopes),
+            cluster_class_covariates=self.listed("cluster_class_covariates"),
+            item_factor_covariates=self.listed("item_factor_covariates"),
+            group=None if self.group is None else str(self.group),
+            free_items=bool(self.free_items),
+            equal_variances=bool(self.equal_variances),
+            fixed=fixed_rules(self.fixed, variables, classes),
+            equal=equal_rules(self.equal, variables, classes),
+            prior=self.prior,
+        )
+
+    def listed(self, option: str) -> tuple[str, ...]:
+        return as_names(getattr(self, option), option)
+
+
+_NAMES = tuple(field.name for field in fields(Options))
+_SWITCHES = tuple(field.name for field in fields(Options) if field.type is bool)
