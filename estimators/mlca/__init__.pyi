@@ -15,6 +15,7 @@ from .model.estimands import Estimand as Estimand
 from .model.estimands import estimand_values as estimand_values
 from .model.estimands import estimands as estimands
 from .model.parameters import Parameters as Parameters
+from .model.plain import values_of as values_of
 from .model.restrictions import Equal as Equal
 from .model.restrictions import Fixed as Fixed
 from .model.sampling import Sample as Sample
@@ -31,3 +32,4 @@ from .inference.criteria import criteria as criteria
 from .inference.criteria import penalties as penalties
 from .results.fit import Fit as Fit
 from .api.fitting import fit as fit
+from .model.values import parameters_from_values as parameters_from_values

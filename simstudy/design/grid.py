@@ -1,0 +1,176 @@
+"""The crossed factors of [vary], and the population keys that each cell ends up with."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from mlca import did_you_mean
+from simstudy.design.knobs import REPLACES
+from simstudy.design.schema import MAX_CONDITIONS, PopulationTable, keys_of, shown
+from simstudy.design.shipped import read_toml, shipped_populations
+from simstudy.errors import DesignError
+
+Level = str | int | float | bool
+Settings = dict[str, Any]
+
+_KEYS = keys_of(PopulationTable)
+_LONGEST_LABEL = 30
+# Each of these keys follows from those before it in its row.
+_SIZES = ("clusters", "cluster_size", "n")
+_RIVALS = [
+    *((knob, key) for knob, keys in REPLACES.items() for key in keys),
+    ("class_shares", "class_logits"),
+    ("cluster_class_shares", "cluster_class_logits"),
+    ("intercept_covariance", "intercept_variance"),
+    ("intercept_covariance", "intercept_loadings"),
+]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`origins` gives, for each key that a factor set, the place to name in an error."""
+
+    levels: dict[str, Level]
+    settings: Settings
+    origins: dict[str, str]
+    own_keys: frozenset[str]
+
+
+class Library:
+    """Named populations. Each one read is kept in `tables`, so that a design can carry them."""
+
+    def __init__(self, tables: Mapping[str, Settings], folder: Path) -> None:
+        self.tables, self.folder = dict(tables), folder
+
+    def settings(self, name: Any, field: str, trail: tuple[str, ...] = ()) -> Settings:
+        if not isinstance(name, str):
+            raise DesignError(f"{field} is {shown(name)}; give the name of a population.")
+        if name in trail:
+            raise DesignError(f"{field} leads from {name!r} back to itself; remove one from.")
+        if name not in self.tables:
+            self.tables[name] = self._read(name, field)
+        own = dict(self.tables[name])
+        if "from" not in own:
+            return own
+        return overlaid(self.settings(own.pop("from"), field, (*trail, name)), own)
+
+    def _read(self, name: str, field: str) -> Settings:
+        file = self.folder / name if name.endswith(".toml") else shipped_populations().get(name)
+        if file is None:
+            hint = did_you_mean(name, [*self.tables, *shipped_populations()])
+            raise DesignError(f"{field} is {name!r}, which is no named population. {hint}")
+        table = read_toml(file).get("population")
+        if not isinstance(table, dict):
+            raise DesignError(f"{field} is {name!r}, which has no [population] table; add one.")
+        return table
+
+
+def overlaid(base: Settings, changes: Settings) -> Settings:
+    """`base` with `changes`, which also displace other ways of saying the same thing."""
+    result = dict(base)
+    for pair in _RIVALS:
+        for mine, other in (pair, pair[::-1]):
+            if mine in changes:
+                result.pop(other, None)
+    if isinstance(changes.get("cluster_size"), list):
+        result.pop("cluster_size_cv", None)
+        result.pop("n", None)
+    for path in sorted(changes, key=len):
+        result = _with(result, path.split("."), changes[path])
+    if all(key in result for key in _SIZES):
+        inherited = [key for key in _SIZES if key not in changes]
+        if inherited and len(inherited) < len(_SIZES):
+            del result[inherited[-1]]
+    return result
+
+
+def _with(table: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    table = table if isinstance(table, Mapping) else {}
+    return {**table, path[0]: _with(table.get(path[0]), path[1:], value)}
+
+
+def factor_levels(
+    vary: Mapping[str, Any], population: Settings
+) -> dict[str, dict[Level, Settings]]:
+    """For each factor, the label of each level and the population keys that it sets."""
+    sizes = [len(given) for given in vary.values() if isinstance(given, list | Mapping)]
+    if prod(sizes) > MAX_CONDITIONS:
+        raise DesignError(
+            f"vary crosses to {prod(sizes):,} conditions and the limit is {MAX_CONDITIONS:,}; "
+            "use fewer levels, or split the study."
+        )
+    factors = {name: _levels(name, given) for name, given in vary.items()}
+    setters: dict[str, str] = {}
+    for name, levels in factors.items():
+        if name in population:
+            raise DesignError(f"vary.{name} is also in [population]; keep it in one place.")
+        for key in {key for settings in levels.values() for key in settings}:
+            if setters.setdefault(key, name) != name:
+                raise DesignError(f"vary.{name} and vary.{setters[key]} both set {key}; keep one.")
+    return factors
+
+
+def _levels(name: str, given: Any) -> dict[Level, Settings]:
+    key = "from" if name == "population" else name
+    if not isinstance(given, list | Mapping) or not given:
+        raise DesignError(f"vary.{name} is {shown(given)}; give a list of one or more levels.")
+    if isinstance(given, Mapping):
+        labels, values = list(given), list(given.values())
+    else:
+        labels, values = _labelled(given)
+    for place, label in enumerate(labels):
+        if label in labels[:place]:
+            raise DesignError(f"vary.{name} has the level {shown(label)} twice; keep one.")
+    bundles = all(isinstance(value, Mapping) for value in values)
+    if key.partition(".")[0] in _KEYS and not (key == "from" and bundles):
+        values = [{key: value} for value in values]
+    elif not bundles:
+        hint = did_you_mean(key.partition(".")[0], _KEYS)
+        raise DesignError(f"vary.{name} is not a key of [population]. {hint}")
+    return dict(zip(labels, values, strict=True))
+
+
+def _labelled(levels: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Scalars label themselves, a table may hold its `label`, and the rest get a short text."""
+    kinds = {float if type(level) is int else type(level) for level in levels}
+    if len(kinds) == 1 and kinds <= {float, str, bool}:
+        return levels, levels
+    labels, values = [], []
+    for number, level in enumerate(levels, 1):
+        text = level if isinstance(level, str) else json.dumps(level, sort_keys=True)
+        text = text if len(text) <= _LONGEST_LABEL else f"level {number}"
+        if isinstance(level, Mapping):
+            level = dict(level)
+            text = str(level.pop("label", text))
+        labels.append(text)
+        values.append(level)
+    return labels, values
+
+
+def cells(
+    population: Settings, factors: Mapping[str, Mapping[Level, Settings]], library: Library
+) -> Iterator[Cell]:
+    """A level overrides [population], which overrides the population that it comes `from`."""
+    for labels in product(*factors.values()):
+        levels = dict(zip(factors, labels, strict=True))
+        varied, origins = {}, {}
+        for name, label in levels.items():
+            varied |= factors[name][label]
+            for key in factors[name][label]:
+                direct = key == name or (key, name) == ("from", "population")
+                origins[key.partition(".")[0]] = "vary." if direct else f"vary.{name}.{label}."
+        own = {**population, **varied}
+        base: Settings = {}
+        if "from" in own:
+            base = library.settings(own["from"], f"{origins.get('from', 'population.')}from")
+        # Keys that move to [vary] keep the standing that they had in [population].
+        moved = {key: value for key, value in varied.items() if key in factors and key in _KEYS}
+        rest = {key: value for key, value in varied.items() if key not in moved}
+        settings = overlaid(overlaid(base, population | moved), rest)
+        yield Cell(levels, settings, origins, frozenset(own))

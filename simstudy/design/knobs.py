@@ -1,0 +1,220 @@
+"""Explicit values from the few numbers that a grid can vary."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import mlca
+from mlca.arrays import Floats, softmax
+from simstudy.design.schema import PopulationTable, Values
+from simstudy.errors import DesignError
+
+DEFAULT_ITEM_STRENGTH = 0.8
+DEFAULT_MEAN_SEPARATION = 2.0
+DEFAULT_CLUSTER_SEPARATION = 1.0
+DEFAULT_ITEM_FACTOR_STRENGTH = 0.5
+
+# Each knob, and the explicit values that it stands for.
+REPLACES = {
+    "item_strength": ("item_probabilities",),
+    "mean_separation": ("means",),
+    "class_balance": ("class_shares", "class_logits"),
+    "cluster_class_balance": ("cluster_class_shares", "cluster_class_logits"),
+    "cluster_separation": ("intercept_covariance", "intercept_variance", "intercept_loadings"),
+    "item_factor_strength": ("factor_variance",),
+}
+
+
+def idle_knobs(table: PopulationTable) -> dict[str, str]:
+    """The knobs that can have no effect on this population, with what each needs."""
+    idle = {}
+    if table.between == "none":
+        idle["cluster_separation"] = idle["item_factor"] = "between = normal, factor or classes"
+    if table.between != "classes":
+        idle["cluster_classes"] = idle["cluster_class_balance"] = "between = classes"
+    if not table.item_factor or table.between == "none":
+        idle["item_factor_strength"] = "item_factor = true"
+        if table.between in ("none", "classes"):
+            idle["random_effects"] = "between = normal or factor, or an item factor"
+    if not table.continuous:
+        idle["mean_separation"] = "continuous indicators"
+    if not table.items:
+        idle["item_strength"] = "items"
+    return idle
+
+
+def explicit_values(table: PopulationTable, covariates: Mapping[str, Any]) -> dict[str, Any]:
+    """What `mlca.parameters_from_values` needs."""
+    values = {
+        key: value for key in Values.model_fields if (value := getattr(table, key)) is not None
+    }
+    for knob, keys in REPLACES.items():
+        for key in keys:
+            if getattr(table, knob) is not None and key in values:
+                raise DesignError(f"{knob} and {key} set the same thing; keep one.")
+    for key in ("class_slopes", "cluster_class_slopes", "factor_slopes"):
+        if key in values:
+            # The order of a table's keys must not change the draws.
+            values[key] = dict(sorted(values[key].items()))
+    measurement = _measurement(table, values) | {"covariates": covariates}
+    classes = mlca.parameters_from_values(measurement, group=table.group).model.classes
+    values |= measurement
+    if table.class_balance is not None:
+        values["class_shares"] = _balanced(classes, table.class_balance)
+    if table.between == "none":
+        return values
+    strength = table.item_factor_strength
+    if table.item_factor and strength != 0:
+        values["item_factor"] = True
+        values.setdefault("factor_variance", (strength or DEFAULT_ITEM_FACTOR_STRENGTH) ** 2)
+    elif table.item_factor:
+        for key in ("loadings", "factor_covariances", "factor_means", "factor_slopes"):
+            values.pop(key, None)
+    values["between"] = table.between
+    if table.between == "classes":
+        _add_cluster_classes(values, table, classes)
+    elif classes > 1:
+        _add_intercepts(values, table, classes)
+    if table.cluster_separation == 0 and "item_factor" not in values:
+        # Clusters that do not differ: the true number of cluster classes is 1.
+        for key in [key for key in values if key.startswith(("between", "cluster_", "intercept_"))]:
+            del values[key]
+    return values
+
+
+def names(given: int | list[str] | None, prefix: str) -> list[str]:
+    return given if isinstance(given, list) else [f"{prefix}{k + 1}" for k in range(given or 0)]
+
+
+def category_labels(table: PopulationTable, n_items: int) -> list[list[Any]]:
+    if not isinstance(table.categories, list):
+        return [list(range(table.categories or 2))] * n_items
+    if len(table.categories) != n_items or min(map(len, table.categories), default=2) < 2:
+        raise DesignError(f"categories needs a list of two or more labels for {n_items} items.")
+    return table.categories
+
+
+def _measurement(table: PopulationTable, values: Mapping[str, Any]) -> dict[str, Any]:
+    found = {
+        key: values[key] for key in ("item_probabilities", "means", "variances") if key in values
+    }
+    rows = found.get("item_probabilities", found.get("means"))
+    rows = next(iter(rows.values()), None) if isinstance(rows, Mapping) else rows
+    classes = table.classes or (len(rows) if isinstance(rows, list) else 0)
+    if not classes and not found:
+        raise DesignError("classes is absent; give classes and items, or item_probabilities.")
+    if not (found or table.items or table.continuous):
+        raise DesignError("items is absent; give the number of items, or item_probabilities.")
+    items, continuous = names(table.items, "y"), names(table.continuous, "c")
+    if items and classes and "item_probabilities" not in found:
+        sizes = [len(labels) for labels in category_labels(table, len(items))]
+        strength = DEFAULT_ITEM_STRENGTH if table.item_strength is None else table.item_strength
+        if strength <= 1 / min(sizes):
+            raise DesignError(
+                f"item_strength is {strength:g}; it is the probability of a class's usual "
+                f"answer, so it must be above {1 / min(sizes):.3g}."
+            )
+        found["item_probabilities"] = [
+            [_answers(size, strength, high) for size, high in zip(sizes, row, strict=True)]
+            for row in profiles(classes, len(items), "items").tolist()
+        ]
+    if continuous and classes and "means" not in found:
+        distance = table.mean_separation or DEFAULT_MEAN_SEPARATION
+        found["means"] = distance * (profiles(classes, len(continuous), "continuous") - 0.5)
+    labels = category_labels(table, len(items)) if items and table.categories else table.categories
+    return found | {
+        "classes": table.classes,
+        "items": items or None,
+        "categories": labels,
+        "continuous": continuous or None,
+    }
+
+
+def _answers(size: int, strength: float, high: float) -> float | list[float]:
+    if size == 2:
+        return strength if high else 1 - strength
+    others = [(1 - strength) / (size - 1)] * (size - 1)
+    return [*others, strength] if high else [strength, *others]
+
+
+def profiles(classes: int, count: int, field: str) -> Floats:
+    """(classes, count) of 1 for high and 0 for low: all high first, all low last.
+
+    The classes between are Walsh patterns and their opposites, so that any two classes differ
+    on about half of the indicators or more.
+    """
+    bits = ((classes - 1) // 2).bit_length()
+    if count < 2**bits:
+        raise DesignError(f"{field} is {count}; {classes} classes need at least {2**bits}.")
+    blocks = np.arange(count) * 2**bits // count
+    rows = []
+    for pattern in range((classes + 1) // 2):
+        mask = int(f"{pattern:0{bits}b}"[::-1], 2)
+        odd = np.bitwise_count(blocks & mask) % 2
+        rows += [1.0 - odd, 1.0 * odd]
+    return np.array([rows[0], *rows[2:classes], rows[1]][:classes])
+
+
+def _balanced(count: int, balance: float) -> Floats:
+    """Shares that fall by a constant ratio, the last being `balance` times the first."""
+    weights = np.geomspace(1, balance, count)
+    return weights / weights.sum()
+
+
+def _scaled(root: Floats, separation: float) -> float:
+    """The multiplier that gives logits `root @ z` this separation.
+
+    Separation is the standard deviation across clusters of the log odds of one class against
+    another, as a root mean square over all pairs of classes.
+    """
+    variance = 2 * np.var(root, axis=0, ddof=1).sum()
+    return separation / np.sqrt(variance) if variance else 0.0
+
+
+def _separation(table: PopulationTable) -> float:
+    given = table.cluster_separation
+    return DEFAULT_CLUSTER_SEPARATION if given is None else given
+
+
+def _add_intercepts(values: dict[str, Any], table: PopulationTable, classes: int) -> None:
+    if any(key in values for key in REPLACES["cluster_separation"]):
+        return
+    root = np.eye(classes) if table.between == "normal" else np.linspace([1], [0], classes)
+    root = (root - root[-1])[:-1] * _scaled(root, _separation(table))
+    values["intercept_covariance"] = root @ root.T
+
+
+def _add_cluster_classes(values: dict[str, Any], table: PopulationTable, classes: int) -> None:
+    values["cluster_classes"] = table.cluster_classes
+    stated = mlca.parameters_from_values(values)
+    uppers = stated.model.cluster_classes
+    if table.cluster_classes is None and uppers == 1 and "cluster_class_shares" not in values:
+        raise DesignError("cluster_classes is absent; between = classes needs their number.")
+    values["cluster_classes"] = uppers
+    weights = stated.cluster_class_shares
+    if table.cluster_class_balance is not None:
+        weights = values["cluster_class_shares"] = _balanced(uppers, table.cluster_class_balance)
+    key = "class_logits" if "class_logits" in values else "class_shares"
+    base = values.get(key, np.full(classes, 1 / classes))
+    groups = base if isinstance(base, Mapping) else {None: base}
+    if any(np.ndim(rows) > 1 for rows in groups.values()):
+        if table.cluster_separation is not None:
+            raise DesignError(
+                f"cluster_separation spreads one row of {key}, but there is a row for each "
+                "cluster class; keep one of the two."
+            )
+        return
+    if classes == 1 or uppers == 1 or not _separation(table):
+        return
+    # Cluster class m leans to the class, or the two classes, at its own place in the order.
+    places = np.linspace(0, classes - 1, uppers)
+    offsets = np.maximum(1 - np.abs(np.arange(classes) - places[:, None]), 0)
+    offsets -= weights @ offsets
+    offsets *= _scaled(offsets.T * np.sqrt(weights), _separation(table))
+    if key == "class_logits":
+        values[key] = base + offsets
+        return
+    tilted = {level: np.multiply(row, softmax(offsets)) for level, row in groups.items()}
+    tilted = {level: rows / rows.sum(axis=1, keepdims=True) for level, rows in tilted.items()}
+    values[key] = tilted.get(None, tilted)

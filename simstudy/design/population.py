@@ -1,0 +1,195 @@
+"""One condition's population: everything that its data depend on, checked and resolved."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import mlca
+from mlca.arrays import Floats
+from simstudy.design import knobs
+from simstudy.design.distributions import (
+    Distal,
+    Effects,
+    Margin,
+    Missing,
+    correlation_matrix,
+    known,
+)
+from simstudy.design.schema import MAX_ANSWERS, MAX_CATEGORIES, MAX_ITEMS, PopulationTable
+from simstudy.design.sizes import Sizes
+from simstudy.errors import DesignError
+
+TRUE_CLASS, TRUE_CLUSTER_CLASS = "true_class", "true_cluster_class"
+_DRAWN_BY_US = ("missing", "local_dependence", "random_effects", "covariate_correlations")
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """`variables` names the data's columns; distal outcomes count among its covariates.
+
+    With a user's `generator`, `model` and `truth` are there only if the design states them.
+    """
+
+    variables: mlca.Variables
+    model: mlca.Model | None
+    truth: mlca.Parameters | None
+    sizes: Sizes | None
+    covariates: Mapping[str, Margin] = field(default_factory=dict)
+    covariate_correlation: Floats | None = None
+    effects: Effects | None = None
+    missing: Missing | None = None
+    residual_correlation: Floats | None = None
+    distal: Mapping[str, Distal] = field(default_factory=dict)
+    generator: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def cluster_covariates(self) -> list[str]:
+        return [name for name, margin in self.covariates.items() if margin.icc == 1]
+
+    def described(self) -> dict[str, Any]:
+        """Plain values, without the parts that are not in use."""
+        if self.truth is not None:
+            described = mlca.values_of(self.truth)
+        else:
+            stated = self.model and [self.model.family, self.model.classes]
+            described = {"variables": asdict(self.variables), "model": stated}
+            described["cluster_classes"] = self.model and self.model.cluster_classes
+        described["margins"] = {name: asdict(each) for name, each in self.covariates.items()}
+        described["distal"] = {name: asdict(each) for name, each in self.distal.items()}
+        for name in ("sizes", "effects", "missing"):
+            described[name] = (part := getattr(self, name)) and asdict(part)
+        for name in ("covariate_correlation", "residual_correlation"):
+            described[name] = None if (part := getattr(self, name)) is None else part.tolist()
+        described |= {"generator": self.generator, "options": dict(self.options)}
+        return {key: value for key, value in described.items() if value not in (None, {})}
+
+
+def resolve(table: PopulationTable) -> Population:
+    """An error's message starts with the key at fault."""
+    margins = {name: Margin.of(name, each) for name, each in sorted(table.covariates.items())}
+    levels = {name: table.covariates[name].levels or [] for name in margins}
+    for key in ("class_slopes", "cluster_class_slopes", "factor_slopes"):
+        for name in getattr(table, key) or ():
+            known(key, name, list(margins), "covariate")
+            if key != "class_slopes" and margins[name].icc < 1:
+                raise DesignError(f'{key}.{name} needs a covariate with level = "cluster".')
+    if table.group is not None:
+        known("group", table.group, list(margins), "covariate")
+    for name in table.distal:
+        if name in levels:
+            raise DesignError(f"distal.{name} is also a covariate; give each its own name.")
+    levels |= {name: [] for name in sorted(table.distal)}
+    _check_generator(table)
+
+    sized = table.generator is None or table.n or table.clusters or table.cluster_size
+    sizes = Sizes.of(table) if sized else None
+    clustered = sizes.clusters is not None if sizes else "cluster" in table.model_fields_set
+    cluster = table.cluster if clustered or (not sizes and table.between != "none") else None
+    if table.generator is None or table.item_probabilities or table.means:
+        truth = _truth(table, levels, cluster)
+        variables, model = truth.variables, truth.model
+    else:
+        truth, (variables, model) = None, _stated(table, levels, cluster)
+    if table.distal and model is None:
+        raise DesignError("distal needs the number of classes; add classes.")
+    classes = model.classes if model else 0
+    distal = {name: Distal.of(name, each, classes) for name, each in sorted(table.distal.items())}
+    if cluster is None:
+        _check_single_level(table, {"covariates": margins, "distal": distal})
+    _check_columns(variables, sizes)
+
+    effects, indicators, names = Effects.of(table.random_effects), variables.indicators, [*margins]
+    return Population(
+        variables,
+        model,
+        truth,
+        sizes,
+        margins,
+        correlation_matrix("covariate_correlations", table.covariate_correlations, names, names),
+        effects if model and model.dimensions else None,
+        Missing.of(table.missing, indicators, margins),
+        correlation_matrix("local_dependence", table.local_dependence, indicators, indicators[:2]),
+        distal,
+        table.generator,
+        table.options,
+    )
+
+
+def _truth(
+    table: PopulationTable, levels: Mapping[str, Any], cluster: str | None
+) -> mlca.Parameters:
+    values = knobs.explicit_values(table, levels)
+    truth = mlca.parameters_from_values(values, cluster=cluster)
+    model = truth.model
+    if not model.identified:
+        raise DesignError(
+            f"cluster_classes is {model.cluster_classes}, but with one class and no item factor "
+            "nothing tells them apart; use more classes or one cluster class."
+        )
+    if model.family == 1:
+        single = replace(model, between=None, free_slopes=False, cluster_class_covariates=())
+        slopes = truth.cluster_class_slopes[:, :0]
+        return replace(truth, model=single, cluster_class_slopes=slopes)
+    return truth
+
+
+def _stated(
+    table: PopulationTable, levels: Mapping[str, Any], cluster: str | None
+) -> tuple[mlca.Variables, mlca.Model | None]:
+    """What the design says about the data of a user's generator."""
+    items, continuous = knobs.names(table.items, "y"), knobs.names(table.continuous, "c")
+    if not items and not continuous:
+        raise DesignError("items is absent; name the items that the generator returns.")
+    variables = mlca.Variables(
+        tuple(items),
+        tuple(map(tuple, knobs.category_labels(table, len(items)))),
+        tuple(continuous),
+        tuple(mlca.Covariate(name, tuple(each) or None) for name, each in levels.items()),
+        cluster,
+    )
+    if table.classes is None:
+        return variables, None
+    between = None if table.between == "none" else table.between
+    uppers = (table.cluster_classes or 1) if between == "classes" else 1
+    item_factor = table.item_factor and between is not None
+    return variables, mlca.Model(table.classes, between, uppers, item_factor, group=table.group)
+
+
+def _check_generator(table: PopulationTable) -> None:
+    if table.generator is None and table.options:
+        raise DesignError("options are passed to a generator; name one, or leave them out.")
+    for key in (*_DRAWN_BY_US, *knobs.REPLACES) if table.generator else ():
+        if getattr(table, key) not in (None, []):
+            raise DesignError(f"{key} has no effect on your own generator; pass it in options.")
+
+
+def _check_single_level(table: PopulationTable, parts: Mapping[str, Mapping[str, Any]]) -> None:
+    remedy = "give clusters and cluster_size."
+    if table.between != "none":
+        raise DesignError(f"between is {table.between!r}, which needs clusters; {remedy}")
+    for key, named in parts.items():
+        for name, part in named.items():
+            if part.icc:
+                raise DesignError(f"{key}.{name} varies between clusters; {remedy}")
+
+
+def _check_columns(variables: mlca.Variables, sizes: Sizes | None) -> None:
+    count = len(variables.indicators)
+    if count > MAX_ITEMS or max(variables.category_counts, default=0) > MAX_CATEGORIES:
+        raise DesignError(
+            f"items are beyond the limits of {MAX_ITEMS:,} items and {MAX_CATEGORIES} "
+            "categories; use fewer."
+        )
+    if sizes and sizes.n * count > MAX_ANSWERS:
+        raise DesignError(
+            f"items is {count} for {sizes.n:,} persons and the limit is {MAX_ANSWERS:,} answers; "
+            "use fewer of either."
+        )
+    taken = {TRUE_CLASS, TRUE_CLUSTER_CLASS, variables.cluster}
+    covariates = [each.name for each in variables.covariates]
+    for key, names in (("items", variables.indicators), ("covariates", covariates)):
+        for name in names:
+            if name in taken:
+                raise DesignError(f"{key} has {name!r}, which names another column; rename it.")
+            taken.add(name)

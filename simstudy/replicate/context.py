@@ -1,0 +1,53 @@
+"""What the parts of one replication share: its data, and each model fitted once."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import mlca
+from simstudy.design.models import Candidate
+from simstudy.replicate.generation import generate
+from simstudy.replicate.streams import stream
+
+if TYPE_CHECKING:
+    from simstudy.design.load import Condition, Design
+
+Row = dict[str, Any]
+Rows = dict[str, list[Row]]
+
+
+class Replication:
+    def __init__(self, design: "Design", condition: "Condition", number: int) -> None:
+        self.design, self.condition, self.number = design, condition, number
+        self._fits: dict[str, mlca.Fit] = {}
+
+    @cached_property
+    def sample(self) -> mlca.Sample:
+        return generate(self.design, self.condition, self.number)
+
+    def stream(self, purpose: str) -> np.random.SeedSequence:
+        return stream(self.design.seed, self.condition.id, self.number, purpose)
+
+    def data(self, candidate: Candidate) -> mlca.Dataset:
+        data = self.sample.data
+        return replace(data, clusters=None) if candidate.ignore_clusters else data
+
+    def settings(self, candidate: Candidate) -> dict[str, Any]:
+        """The search and its seed. A worker has one core."""
+        limit = {"max_starts": candidate.max_starts} if candidate.max_starts else {}
+        search = mlca.Search(starts=candidate.starts, threads=1, **limit)
+        return {"search": search, "seed": self.stream(f"fit {candidate.key}")}
+
+    def fit(self, candidate: Candidate) -> "mlca.Fit":
+        if candidate.key not in self._fits:
+            self._fits[candidate.key] = mlca.estimate(
+                self.data(candidate), candidate.model, **self.settings(candidate)
+            )
+        return self._fits[candidate.key]
+
+
+def family_columns(model: mlca.Model) -> Row:
+    between = model.between or "none"
+    return {"family": model.family, "between": between, "item_factor": model.item_factor}

@@ -1,0 +1,68 @@
+"""The row of one fitted model, by one of the package's estimators."""
+
+import mlca
+from simstudy.design.plan import THREE_STEP, FitPart
+from simstudy.design.population import Population
+from simstudy.replicate import recovery
+from simstudy.replicate.context import Replication, Row, Rows, family_columns
+
+
+def heading(part: FitPart, population: Population) -> Row:
+    model = part.candidate.model
+    return {
+        "model": part.label,
+        "estimator": part.estimator,
+        "variant": part.variant,
+        **family_columns(model),
+        "classes": model.classes,
+        "cluster_classes": model.cluster_classes,
+        "n_parameters": model.n_parameters(population.variables),
+    }
+
+
+def rows(part: FitPart, context: Replication) -> Rows:
+    candidate = part.candidate
+    if part.estimator == "one-step":
+        return fit_rows(part, context, context.fit(candidate))
+    given = context.data(candidate), candidate.model
+    if part.estimator == "two-step":
+        return fit_rows(part, context, mlca.two_step(*given, **context.settings(candidate)))
+    method, assignment = THREE_STEP[part.estimator]
+    steps = mlca.three_step(
+        *given,
+        method=method,
+        assignment=assignment,
+        distal=part.distal,
+        **context.settings(candidate),
+    )
+    return fit_rows(part, context, steps.first_step, steps)
+
+
+def fit_rows(
+    part: FitPart, context: Replication, fit: "mlca.Fit", steps: "mlca.ThreeStep | None" = None
+) -> Rows:
+    """With `steps`, the fit is its first step, and the estimates are those of its last."""
+    row = {
+        "n": fit.n,
+        "n_clusters": fit.n_clusters,
+        "status": fit.status,
+        "flags": ",".join(fit.flags),
+        "starts": fit.search.starts,
+    }
+    if fit.status == "failed":
+        return {"fits": [row | {"message": "No start reached a finite log-likelihood."}]}
+    row |= fit.criteria | {
+        "loglik": fit.loglik,
+        "n_parameters": fit.n_parameters,
+        "entropy": fit.entropy,
+        "cluster_entropy": fit.cluster_entropy,
+        "joint_entropy": fit.joint_entropy,
+        "classification_entropy": fit.classification_entropy,
+        "smallest_class": float(fit.posterior.classes.mean(axis=0).min()),
+        "hits": fit.search.hits,
+        "quadrature_points": max(fit.quadrature_points) if fit.model.dimensions else None,
+    }
+    if fit.model.cluster_classes > 1:
+        row["smallest_cluster_class"] = float(fit.posterior.cluster_classes.mean(axis=0).min())
+    accuracy, estimates = recovery.recovered(part, context, fit, steps)
+    return {"fits": [row | accuracy], "estimates": estimates}

@@ -1,0 +1,105 @@
+"""Estimates beside the truth, with classes aligned at both levels."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import mlca
+from mlca.arrays import Floats, Integers
+from simstudy.design.plan import FitPart
+from simstudy.replicate import truths
+from simstudy.replicate.context import Replication, Row
+
+if TYPE_CHECKING:
+    from simstudy.design.load import Condition
+
+# The 97.5th percentile of the standard normal distribution.
+Z = 1.959963984540054
+Orders = tuple[Sequence[int], Sequence[int]]
+
+
+def orders(estimate: mlca.Parameters, truth: mlca.Parameters | None) -> Orders | None:
+    """How to put the estimate's classes in the truth's order, if their numbers are equal."""
+    if truth is None or estimate.model.classes != truth.model.classes:
+        return None
+    return mlca.align(estimate, truth)
+
+
+def accuracy(assigned: Integers, order: Sequence[int], true: Integers) -> float | None:
+    """The share in their true class, which a user's generator may not have given."""
+    return None if true[0] < 0 else float(np.mean(np.asarray(order)[true] == assigned))
+
+
+def recovered(
+    part: FitPart, context: Replication, fit: "mlca.Fit", steps: "mlca.ThreeStep | None"
+) -> tuple[Row, list[Row]]:
+    """Columns of classification accuracy, and the rows of the estimates table."""
+    truth, sample = context.condition.truth, context.sample
+    if (aligned := orders(fit.parameters, truth)) is None:
+        return {}, []
+    assert truth is not None
+    posterior = fit.posterior
+    row = {"accuracy": accuracy(posterior.classes.argmax(axis=1), aligned[0], sample.classes)}
+    if fit.model.cluster_classes == truth.model.cluster_classes > 1:
+        assigned = posterior.cluster_classes.argmax(axis=1)
+        row["cluster_accuracy"] = accuracy(assigned, aligned[1], sample.cluster_classes)
+    if not part.recovery or not truths.counts_match(fit.model, truth.model):
+        return row, []
+    result = (steps or fit).reordered(*aligned)
+    estimands, *columns = result.estimate_arrays()
+    rows = estimate_rows(part, context.condition, fit.status, estimands, columns)
+    return row, rows
+
+
+def fitted_columns(part: FitPart, status: str) -> Row:
+    names = {"model": part.label, "estimator": part.estimator, "variant": part.variant}
+    return names | {"status": status}
+
+
+def estimate_rows(
+    part: FitPart,
+    condition: "Condition",
+    status: str,
+    estimands: Sequence[mlca.Estimand],
+    columns: Sequence[Floats],
+) -> list[Row]:
+    """`columns` holds the estimates, standard errors, and lower and upper ends."""
+    kept, headings = _layout(condition, part.candidate.model, tuple(estimands))
+    common = fitted_columns(part, status)
+    return [
+        {**common, **heading, "estimate": estimate, "se": se, "lower": lower, "upper": upper}
+        for heading, (estimate, se, lower, upper) in zip(
+            headings, np.transpose(columns)[kept].tolist(), strict=True
+        )
+    ]
+
+
+@lru_cache(maxsize=256)
+def _layout(
+    condition: "Condition", model: mlca.Model, estimands: tuple[mlca.Estimand, ...]
+) -> tuple[list[int], list[dict[str, Any]]]:
+    """Which estimands are stored, with their names and truths."""
+    variables = condition.population.variables
+    complements = {
+        f"{item}={labels[0]}"
+        for item, labels in zip(variables.items, variables.categories, strict=True)
+        if len(labels) == 2
+    }
+
+    def repeats_another(estimand: mlca.Estimand) -> bool:
+        if estimand.kind == "item_probability":
+            return estimand.labels[-1] in complements
+        return estimand.kind == "threshold" and not model.item_factor
+
+    kept = [place for place, each in enumerate(estimands) if not repeats_another(each)]
+    headings = [
+        {
+            "parameter": each.name,
+            "kind": each.kind,
+            "truth": truths.truth_of(each, model, condition),
+        }
+        for each in (estimands[place] for place in kept)
+    ]
+    return kept, headings

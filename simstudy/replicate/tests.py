@@ -1,0 +1,79 @@
+"""The row of one likelihood-ratio test, from the fits that the replication already has."""
+
+import mlca
+from simstudy.design.plan import TestPart
+from simstudy.design.population import Population
+from simstudy.replicate.context import Replication, Row, family_columns
+from simstudy.variables import STATUSES
+
+
+def heading(part: TestPart, population: Population) -> Row:
+    null, alternative = part.null.model, part.alternative.model
+    variables = population.variables
+    return {
+        "test": part.label,
+        "method": part.method,
+        "level": part.level,
+        "variant": part.variant,
+        **family_columns(alternative),
+        "null_model": part.null.label(part.variant),
+        "alternative_model": part.alternative.label(part.variant),
+        "null_classes": null.classes,
+        "null_cluster_classes": null.cluster_classes,
+        "alternative_classes": alternative.classes,
+        "alternative_cluster_classes": alternative.cluster_classes,
+        "null_true": _null_true(part, population),
+        "df": float(alternative.n_parameters(variables) - null.n_parameters(variables)),
+        "stop_at_alpha": part.stop_at_alpha,
+    }
+
+
+def _null_true(part: TestPart, population: Population) -> bool | None:
+    true, truth, null = population.model, population.truth, part.null.model
+    if true is None:
+        return None
+    if part.level == "classes":
+        return true.classes <= null.classes
+    if part.level == "cluster_classes":
+        # Normal random intercepts are no finite number of cluster classes.
+        return not true.intercept_dimensions and true.cluster_classes <= null.cluster_classes
+    if truth is None:
+        return None
+    group = part.alternative.model.group or ""
+    if part.level == "invariance":
+        arrays = truth.item_probabilities, truth.means, truth.variances
+        return true.group != group or all(bool((each == each[0]).all()) for each in arrays)
+    columns = truth.variables.columns(true.class_covariates)
+    own = [name in truth.variables.columns([group]) for name in columns]
+    return not (abs(truth.class_slopes[..., own]) > 1e-9).any()
+
+
+def row(part: TestPart, context: Replication) -> Row:
+    null, alternative = context.fit(part.null), context.fit(part.alternative)
+    status = max(null.status, alternative.status, key=STATUSES.index)
+    if status == "failed":
+        return {"status": status, "message": "The null or the alternative could not be fitted."}
+    if part.draws is None:
+        return _analytic(part.method, null, alternative) | {"status": status}
+    seed = context.stream(f"bootstrap {part.null.key} {part.alternative.key}")
+    test = mlca.bootstrap_test(
+        null, alternative, draws=part.draws, seed=seed, stop_at_alpha=part.stop_at_alpha
+    )
+    result = {
+        "statistic": test.statistic,
+        "draws": test.draws,
+        "exceedances": test.exceedances,
+        "failed_draws": test.failed_draws,
+        "statistics": test.statistics.tolist(),
+        "status": status,
+    }
+    if not test.draws:
+        return result | {"status": "failed", "message": "No bootstrap draw could be fitted."}
+    if part.method == "warp":
+        return result
+    return result | {"p_value": test.p_value, "at_floor": test.at_floor}
+
+
+def _analytic(method: str, null: "mlca.Fit", alternative: "mlca.Fit") -> Row:
+    test = mlca.likelihood_ratio_test(null, alternative)
+    return {"statistic": test.statistic, "p_value": test.p_value}
