@@ -8,12 +8,13 @@ import pandas as pd
 
 from mlca.arrays import Floats, Integers
 from mlca.data import coding
-from mlca.data.columns import Column, Table
+from mlca.data.columns import Column
 from mlca.data.dataset import MISSING, Covariate, Dataset, Label, Variables
 from mlca.data.missing import Missing, MissingCodes
 from mlca.data.roles import Categories, Names, Roles, as_names
 from mlca.data.rows import Rows
 from mlca.data.spelling import listed, plain
+from mlca.data.table import Table
 from mlca.errors import DataError
 
 CodedCovariate = tuple[Floats, tuple[Label, ...] | None]
@@ -147,7 +148,7 @@ def _is_categorical(column: Column) -> bool:
     """Value labels on only some numbers, such as the ends of a scale, leave it linear."""
     if column.kind == "labelled":
         return all(isinstance(label, str) for label in column.labelled(column.distinct()[1]))
-    return not column.has_numbers
+    return column.categorical or not column.has_numbers
 
 
 def _assemble(

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mlca.data.columns import Table
 from mlca.data.dataset import Label
+from mlca.data.table import Table
 from mlca.errors import DataError, did_you_mean
 
 MAX_INDICATORS = 2000

@@ -11,12 +11,16 @@ from mlca.data.dataset import Label
 BLANKS = ("", ".", "*", "NA", "N/A", "NaN", "<NA>", "NULL", "#N/A", "#NULL!", "\\N")
 _FOLDED_BLANKS = frozenset(blank.casefold() for blank in BLANKS)
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.I)
+_DIGITS = re.compile("[0-9]+")
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0x2212: "-"}
 
 
 def trimmed(cell: Any) -> str:
     """The cell's text with single spaces inside and none around."""
-    return " ".join(unicodedata.normalize("NFC", str(cell)).translate(_INVISIBLE).split())
+    text = str(cell)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
 def folded(cell: Any) -> str:
@@ -45,13 +49,9 @@ def identity(cell: Any) -> Label:
     return text if number is None else number
 
 
-def natural_order(text: str) -> list[tuple[int, str]]:
+def natural_order(text: str) -> tuple[str, str]:
     """A sort key that puts "school 9" before "school 10"."""
-    pieces = re.split(r"([0-9]+)", text.casefold())
-    return [
-        (len(piece.lstrip("0")), piece.lstrip("0")) if place % 2 else (0, piece)
-        for place, piece in enumerate(pieces)
-    ] + [(-1, text)]
+    return _DIGITS.sub(lambda digits: digits[0].zfill(24), text.casefold()), text
 
 
 def listed(values: Iterable[Any], most: int = 8) -> str:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -172,6 +174,19 @@ def test_stated_order_of_items_and_levels():
     assert data.design(["x"])[:3].tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
+def test_which_covariates_are_categorical():
+    frame = survey(a=[1, 2, 3], b=[1, 2, 3], c=pd.Categorical([1, 2, 3]), d=["m", "f"], e=[0, 1])
+    variables = mlca.prepare(frame, "y", covariates="a,b,c,d", categorical="B", group="e").variables
+    assert variables.columns("abcde") == ("a", "b=2", "b=3", "c=2", "c=3", "d=m", "e=1")
+
+
+def test_simulated_data_become_a_frame():
+    variables = mlca.Variables(("weight",), (("no", "yes"),))
+    blank = mlca.Dataset.blank(variables, 2, np.array([1, 0]))
+    frame = mlca.to_frame(replace(blank, weights=np.array([1.0, 2.0])))
+    assert frame.to_dict("list") == {"cluster": [2, 1], "weight": ["no"] * 2, "weight_": [1, 2]}
+
+
 def test_dropped_rows_are_counted_and_leave_no_categories():
     frame = pd.DataFrame(
         [
@@ -217,6 +232,13 @@ def test_repeated_column_matters_only_if_used():
     assert mlca.prepare(frame, "y").n == 60
     with pytest.raises(mlca.DataError, match=r"2 columns named 'a' \(columns 2, 3\)"):
         mlca.prepare(frame, "a")
+
+
+def test_thousands_of_labels_stop_but_thousands_of_numbers_pass():
+    frame = pd.DataFrame({"y": [0, 1] * 1500, "a": map(str, range(3000))})
+    assert mlca.prepare(frame, **COVARIATE).covariates["a"].tolist() == list(range(3000))
+    with pytest.raises(mlca.DataError, match=r"3,000 different values.*'p0'"):
+        mlca.prepare(frame.assign(a="p" + frame.a), **ITEM)
 
 
 def test_second_header_stops():

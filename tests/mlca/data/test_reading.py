@@ -93,10 +93,17 @@ def test_text_variants_read_alike(read, variant):
     assert_is_survey(read(SAME_TEXTS[variant]))
 
 
+@pytest.mark.parametrize("label", ["✅", "≥3 Å", "½ Да", "北京", "€ ñ"])
+def test_utf8_is_never_taken_for_another_encoding(read, label):
+    frame = read(f"{label},b\n" + f"{label},1\n" * 30)
+    assert frame[label].tolist() == [label] * 30
+
+
 def test_stated_options_are_used(read):
     text = "a:b:c:d:e\n" + CONTINENTAL.replace(";", ":")
     options = {"encoding": "cp850", "separator": ":", "decimal": ",", "header_row": 2}
     assert_is_survey(read(text.encode("cp850"), **options))
+    assert_is_survey(read(CLEAN.encode("utf-8-sig"), encoding="utf-8-sig"))
     assert read("a;b\n1.500;2\n", decimal=",").a.tolist() == [1500]
     assert read("a;b\n1.500;2\n", decimal=".").a.tolist() == [1.5]
     assert read('a,b\n1.500,"2,5"\n', decimal=",").to_numpy().tolist() == [[1500, 2.5]]
@@ -241,6 +248,12 @@ def test_workbook_with_numbers_as_text(tmp_path):
     assert frame["size"].tolist() == [1500] * 4
 
 
+def test_merged_cells_hold_for_each_row(tmp_path):
+    frame = pd.DataFrame({"school": list("aabb"), "pupil": range(4), "y": [0, 1, 1, 0]})
+    frame.set_index(["school", "pupil"]).to_excel(tmp_path / "merged.xlsx", merge_cells=True)
+    assert mlca.read_table(tmp_path / "merged.xlsx").to_dict("list") == frame.to_dict("list")
+
+
 def test_sheets_alike_must_be_chosen(tmp_path):
     with pd.ExcelWriter(tmp_path / "waves.xlsx") as book:
         SURVEY.to_excel(book, sheet_name="2020", index=False)
@@ -290,6 +303,9 @@ def test_value_labels_keep_order_and_codes(tmp_path, suffix):
     data = mlca.prepare(frame, "y", covariates="often,trust", missing=9)
     assert data.variables.columns(["often", "trust"]) == ("often=N/A", "often=Daily", "trust")
     assert data.covariates["trust"].tolist() == [1, 2, 3, 5, 5]
+    frame["often"] = frame.often.cat.reorder_categories(["Refused", "Daily", "N/A", "None"])
+    reordered = mlca.prepare(frame, "often,y", missing="Refused")
+    assert reordered.variables.categories[0] == ("Daily", "N/A", "None")
     assert mlca.read_table(path, labels=False).often.tolist() == CODED.often.tolist()
 
 

@@ -24,10 +24,7 @@ def read_sheet(
 ) -> pd.DataFrame:
     try:
         with CalamineWorkbook.from_path(path) as book:
-            grids = {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-                for title in _wanted(book.sheet_names, sheet)
-            }
+            grids = {title: _grid(book, title, path) for title in _wanted(book.sheet_names, sheet)}
     except CalamineError as error:
         raise ValueError(error) from None
     grid = _data_sheet(grids)
@@ -44,6 +41,18 @@ def read_sheet(
     cells = body.iloc[:SAMPLE_ROWS].to_numpy().flat
     decimal = decimal or find_decimal(trimmed(cell) for cell in cells if isinstance(cell, str))
     return tidied(body, header, decimal)
+
+
+def _grid(book: CalamineWorkbook, title: str, path: Path) -> Grid:
+    """A cell that is merged downwards, such as a school beside its pupils, holds for each row."""
+    knows_merges = path.suffix.lower() != ".ods"
+    sheet = book.get_sheet_by_name(title, load_merged_cells=knows_merges)
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if knows_merges else ():
+        if left == right and top < len(grid) and left < len(grid[top]):
+            for row in grid[top : bottom + 1]:
+                row[left] = grid[top][left]
+    return grid
 
 
 def _wanted(titles: list[str], sheet: str | int | None) -> list[str]:

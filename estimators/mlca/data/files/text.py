@@ -1,5 +1,6 @@
 """Delimited text: CSV, TSV and Mplus's free format."""
 
+import codecs
 import csv
 import io
 import re
@@ -52,9 +53,15 @@ def read_text(
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    # Tables of codes look like noise to the library, so its limit on noise is lifted.
+    # The smallest sample makes the library take the first encoding that fits every byte.
+    # With a larger one it judges by language, and can reject UTF-8 for a label such as "≥3".
     match = charset_normalizer.from_bytes(
-        raw, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=100
+        raw,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=[codecs.lookup(encoding).name.removesuffix("-sig")] if encoding else ENCODINGS,
+        preemptive_behaviour=False,
     ).best()
     if match is None or "\0" in (text := str(match)):
         raise DataError(
@@ -152,6 +159,7 @@ def _parse(
     def read(**options: object) -> pd.DataFrame:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error", pd.errors.ParserWarning)
             return pd.read_csv(
                 io.BytesIO(body),
                 sep=r"\s+" if separator == " " else separator,
@@ -169,7 +177,7 @@ def _parse(
     if all(len(row) <= width for row in data):
         try:
             frame = read()
-        except pd.errors.ParserError:
+        except (pd.errors.ParserError, pd.errors.ParserWarning):
             _check_widths(body, header, separator, skipped)
         else:
             if frame[width - 1].hasnans and not _all_rows_full(body, frame, separator):

@@ -1,0 +1,87 @@
+"""Finding the columns of a frame by name."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from mlca.data.columns import DOUBTFUL_CODES, VALUE_CODES, Column
+from mlca.data.conversion import from_series, is_plain_number
+from mlca.data.missing import MissingCodes, code_among_values, without_codes
+from mlca.data.spelling import (
+    folded,
+    listed,
+)
+from mlca.errors import DataError, did_you_mean
+
+# Up to this many cells, one copy of the frame is quicker than a Series for each column.
+SMALL_FRAME = 100_000
+
+
+class Table:
+    """Finds a frame's columns by name and blanks their missing codes."""
+
+    def __init__(self, frame: pd.DataFrame, missing: MissingCodes) -> None:
+        self.frame = frame
+        self.missing = missing
+        self.headers = frame.columns.tolist()
+        self.exact = _positions(map(str, self.headers))
+        self.block = None
+        if frame.size <= SMALL_FRAME:
+            types = set(frame.dtypes.tolist())
+            if len(types) == 1 and is_plain_number(types.pop()):
+                self.block = frame.to_numpy()
+
+    @cached_property
+    def loose(self) -> dict[str, list[int]]:
+        return _positions(map(folded, self.headers))
+
+    def position(self, name: str) -> int:
+        """The column of exactly this name, or else of this name in other case or spacing."""
+        found = self.exact.get(name) or self.loose.get(folded(name))
+        if not found:
+            raise DataError(f"The data have no column {name!r}. {did_you_mean(name, self.headers)}")
+        if len(found) > 1:
+            raise DataError(
+                f"The data have {len(found)} columns named {name!r} (columns "
+                f"{listed(position + 1 for position in found)}); give each its own name."
+            )
+        return found[0]
+
+    def column(self, name: str, *, required: bool = False, identifies: bool = False) -> Column:
+        """`required`: a gap costs the row. `identifies`: cells are names, so "01" is not "1"."""
+        position = self.position(name)
+        header, codes = self.headers[position], self.missing.of(name)
+        if self.block is not None:
+            column = Column(name, self.block[:, position])
+        else:
+            unique = len(self.exact[str(header)]) == 1
+            series = self.frame[header] if unique else self.frame.iloc[:, position]
+            value_codes = self.frame.attrs.get(VALUE_CODES, {}).get(header, {})
+            column = from_series(name, series, codes, value_codes, identifies)
+        if required and not self.missing.names(name):
+            self._check_codes_are_not_values(column, header)
+        if codes and column.has_numbers:
+            column = replace(column, values=without_codes(column.values, codes))
+        return replace(column, vouched=True) if self.missing.vouches_for(name) else column
+
+    def _check_codes_are_not_values(self, column: Column, header: Any) -> None:
+        """A code meant for the items, such as 9, must not remove school 9 or the nine-year-olds."""
+        code = self.frame.attrs.get(DOUBTFUL_CODES, {}).get(header)
+        if code is None and column.has_numbers:
+            code = code_among_values(column.values, self.missing.everywhere)
+        if code is not None:
+            raise DataError(
+                f"The missing code {code} lies among the values of {column.name!r}, where it may "
+                f"be real; give `missing` by column instead, as 'items={code}', adding "
+                f"'{column.name}={code}' if it means missing there too."
+            )
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found.setdefault(name, []).append(position)
+    return found
