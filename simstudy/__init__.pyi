@@ -3,6 +3,13 @@ from .design.load import Design as Design
 from .design.load import load_design as load_design
 from .errors import DesignError as DesignError
 from .errors import StudyError as StudyError
+from .execute.check import check as check
+from .execute.replay import replay as replay
+from .execute.run import retry as retry
+from .execute.run import run as run
+from .execute.submit import submit as submit
 from .replicate.generation import generate as generate
 from .store.progress import status as status
 from .store.reader import Store as Store
+from .store.rewrite import compact as compact
+from .store.rewrite import merge as merge

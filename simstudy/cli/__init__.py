@@ -13,7 +13,14 @@ from mlca import MlcaError
 # Command -> "module:function" in this package, in the order of the help page.
 COMMANDS: dict[str, str] = {
     "fit": "fitting:fit",
+    "check": "running:check",
+    "run": "running:run",
+    "submit": "running:submit",
     "status": "running:status",
+    "replay": "repairing:replay",
+    "retry": "repairing:retry",
+    "merge": "repairing:merge",
+    "compact": "repairing:compact",
 }
 
 app = typer.Typer(

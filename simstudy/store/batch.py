@@ -16,6 +16,13 @@ class Work(NamedTuple):
     replications: range
     parts: Parts
 
+    @property
+    def size(self) -> int:
+        return len(self.replications) * len(self.parts)
+
+    def single(self, replication: int, part: str) -> "Work":
+        return Work(self.condition, range(replication, replication + 1), frozenset([part]))
+
     def overlaps(self, other: "Work") -> bool:
         mine, theirs = self.replications, other.replications
         shared = max(mine.start, theirs.start) < min(mine.stop, theirs.stop)

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ from simstudy.errors import StudyError
 def new_token() -> str:
     """A name that no other process will choose."""
     return os.urandom(6).hex()
+
+
+def is_token(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{12}", name) is not None
 
 
 def checksum(content: bytes) -> str:

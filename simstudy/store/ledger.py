@@ -32,9 +32,12 @@ _RECEIPT_NAME = re.compile(r"\d+-\d+-[0-9a-f]+-\d+-\d+-[0-9a-f]+\.json")
 class DamagedFile(StudyError):
     """A stored file is not as it was written."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
 
-def damaged(path: Path) -> DamagedFile:
-    return DamagedFile(f"{path} is damaged or missing. Run the study again to redo its rows.")
+    def __str__(self) -> str:
+        return f"{self.path} is damaged or missing. Run the study again to redo its rows."
 
 
 class Draft(NamedTuple):
@@ -58,13 +61,39 @@ class Ledger:
     def table_path(self, batch: Batch, table: str) -> Path:
         return self.folder / table / batch.file_name
 
-    def receipt(self, batch: Batch) -> dict[str, Any]:
+    def receipt(self, batch: Batch, pending: Path | None = None) -> dict[str, Any]:
         path = self.receipt_path(batch)
-        with suppress(ValueError, KeyError, TypeError):
-            receipt = json.loads(path.read_bytes())
-            if parts_digest(receipt["parts"]) == batch.digest and receipt["files"]:
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            receipt = json.loads(_read(path, pending and pending / batch.receipt_name))
+            if (
+                parts_digest(receipt["parts"]) == batch.digest
+                and TABLES.keys() >= receipt["files"].keys()
+            ):
                 return receipt
-        raise damaged(path)
+        raise DamagedFile(path)
+
+    def contents(
+        self, batch: Batch, pending: Path | None = None
+    ) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """A batch's receipt and its files by table, each checked against the receipt."""
+        path = self.receipt_path(batch)
+        files = {}
+        try:
+            receipt = self.receipt(batch, pending)
+            for table, expected in receipt["files"].items():
+                path = self.table_path(batch, table)
+                files[table] = _read(path, pending and pending / f"{batch.token}.{table}")
+                if checksum(files[table]) != expected:
+                    raise DamagedFile(path)
+        except FileNotFoundError:
+            raise DamagedFile(path) from None
+        return receipt, files
+
+    def size(self, batch: Batch) -> int:
+        """Bytes of Parquet."""
+        with suppress(FileNotFoundError):
+            return sum(int(sum_.split(":")[0]) for sum_ in self.receipt(batch)["files"].values())
+        return 0
 
     def failed(self, batch: Batch) -> list[int]:
         """The replications that hold a failed row."""
@@ -79,7 +108,7 @@ class Ledger:
 
     def view(self, condition: str) -> dict[Batch, Path | None]:
         """The committed batches in order, each with the pending folder that may hold its files."""
-        batches: dict[Batch, Path | None] = dict.fromkeys(self._listed(condition))
+        batches: dict[Batch, Path | None] = dict.fromkeys(self.listed(condition))
         for change in self._pending(condition):
             if change.suffix == ".accepted":
                 with suppress(FileNotFoundError):
@@ -109,14 +138,15 @@ class Ledger:
         staging = self.folder / "scratch" / token
         try:
             self._stage(staging / f"{token}.proposed", drafts, replaced)
-            (self.folder / "receipts" / condition).mkdir(exist_ok=True)
+            (self.folder / "receipts" / condition).mkdir(parents=True, exist_ok=True)
+            (self.folder / "pending").mkdir(exist_ok=True)
             while not claim(staging, self.folder / "pending" / condition):
                 self.settle(condition)
         except BaseException:
             shutil.rmtree(staging, ignore_errors=True)
             raise
         self.settle(condition)
-        listed = set(self._listed(condition))
+        listed = set(self.listed(condition))
         return all(draft.batch in listed for draft in drafts) and listed.isdisjoint(replaced)
 
     def settle(self, condition: str) -> None:
@@ -132,7 +162,7 @@ class Ledger:
         with suppress(OSError):  # It is gone, or holds the next change.
             (self.folder / "pending" / condition).rmdir()
 
-    def _listed(self, condition: str) -> list[Batch]:
+    def listed(self, condition: str) -> list[Batch]:
         names = names_in(self.folder / "receipts" / condition)
         return [Batch.from_receipt_name(condition, n) for n in names if _RECEIPT_NAME.fullmatch(n)]
 
@@ -163,7 +193,7 @@ class Ledger:
 
     def _admissible(self, change: Path) -> bool:
         added, replaced = self._read_change(change)
-        listed = set(self._listed(change.parent.name))
+        listed = set(self.listed(change.parent.name))
         return replaced <= listed and not any(
             old.first <= new.last
             and new.first <= old.last
@@ -186,6 +216,14 @@ class Ledger:
             self.receipt_path(batch).unlink(missing_ok=True)
         change.rename(self.folder / "scratch" / change.name)
         shutil.rmtree(self.folder / "scratch" / change.name, ignore_errors=True)
+
+
+def _read(path: Path, waiting: Path | None) -> bytes:
+    """A file that may not have been moved into place yet."""
+    if waiting:
+        with suppress(FileNotFoundError):
+            return waiting.read_bytes()
+    return path.read_bytes()
 
 
 def _move(source: Path, target: Path) -> None:

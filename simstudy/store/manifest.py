@@ -3,10 +3,10 @@
 import json
 import shutil
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mlca import did_you_mean
 from simstudy.errors import StudyError
 from simstudy.store.batch import Work
 from simstudy.store.files import claim, names_in, new_token, read_json, write_durably
@@ -28,23 +28,16 @@ class Manifest:
     part_sets: list[dict[str, Any]]
     format_version: int = FORMAT_VERSION
 
+    @cached_property
+    def planned_counts(self) -> dict[str, int]:
+        return {key: entry["replications"] for key, entry in self.conditions.items()}
+
     def fingerprints(self, condition: str) -> dict[str, Any]:
         return self.part_sets[self.conditions[condition]["parts"]]
 
     def planned(self, condition: str) -> Work:
-        count = self.conditions[condition]["replications"]
+        count = self.planned_counts[condition]
         return Work(condition, range(1, count + 1), frozenset(self.fingerprints(condition)))
-
-    def find(self, name: str) -> str:
-        """The id of the condition with this id, start of an id, or label."""
-        labels = {entry["label"]: key for key, entry in self.conditions.items()}
-        matches = [key for key in self.conditions if key.startswith(name)]
-        if name in labels:
-            return labels[name]
-        if len(matches) == 1:
-            return matches[0]
-        hint = did_you_mean(name, matches or [*self.conditions, *labels])
-        raise StudyError(f"condition {name!r} does not name one condition of the design. {hint}")
 
 
 def latest_revision(folder: Path) -> int:

@@ -110,7 +110,7 @@ def condition_progress(ledger: Ledger, manifest: Manifest, condition: str) -> Co
     # A replication whose parts are in several batches is counted once.
     failed = len({number for batch in stored if batch.failed for number in ledger.failed(batch)})
     seconds = sum(batch.milliseconds for batch in stored) / 1000
-    pieces = sum(len(work.replications) * len(work.parts) for work in stored.values())
+    pieces = sum(work.size for work in stored.values())
     each = seconds * len(planned.parts) / pieces if pieces else None
     label = manifest.conditions[condition]["label"]
     return ConditionProgress(condition, label, count, done, failed, seconds, each)

@@ -14,8 +14,7 @@ import simstudy
 from mlca import did_you_mean
 from simstudy.errors import StudyError
 from simstudy.store.batch import Batch
-from simstudy.store.files import checksum
-from simstudy.store.ledger import Ledger, damaged
+from simstudy.store.ledger import Ledger
 from simstudy.store.manifest import read_manifest
 from simstudy.store.progress import Progress, status
 from simstudy.store.runs import read_runs
@@ -47,13 +46,12 @@ class Store:
     @cached_property
     def design(self) -> "simstudy.Design":
         """Its `replications` is the largest number that any condition has planned."""
-        design = simstudy.load_design(self.manifest.document)
-        return design.with_replications(max(self.planned.values()))
+        return simstudy.load_design(self.manifest.document)
 
     @property
     def planned(self) -> dict[str, int]:
         """The replications planned, by condition id."""
-        return {key: entry["replications"] for key, entry in self.manifest.conditions.items()}
+        return dict(self.manifest.planned_counts)
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -126,25 +124,21 @@ class Store:
                 return rows.select(names)
             except (OSError, pa.ArrowInvalid):
                 if view == self._ledger.view(condition):  # Otherwise the files were moving.
-                    self._name_damage(view, table)
-                    if not (retries := retries - 1):
-                        raise
+                    retries -= 1
+                if not retries:
+                    for batch, pending in view.items():
+                        self._ledger.contents(batch, pending)  # Names the damaged file.
+                    raise
 
-    def _paths(self, view: dict[Batch, Path | None], table: str) -> dict[Path, Batch]:
-        paths = {}
+    def _paths(self, view: dict[Batch, Path | None], table: str) -> list[Path]:
+        paths = []
         for batch, pending in view.items():
             path = self._ledger.table_path(batch, table)
             if pending and (waiting := pending / f"{batch.token}.{table}").exists():
-                paths[waiting] = batch
-            elif path.exists() or (not pending and table in self._ledger.receipt(batch)["files"]):
-                paths[path] = batch
+                paths.append(waiting)
+            elif path.exists() or table in self._ledger.receipt(batch, pending)["files"]:
+                paths.append(path)
         return paths
-
-    def _name_damage(self, view: dict[Batch, Path | None], table: str) -> None:
-        for path, batch in self._paths(view, table).items():
-            expected = None if view[batch] else self._ledger.receipt(batch)["files"][table]
-            if expected and not (path.exists() and checksum(path.read_bytes()) == expected):
-                raise damaged(path) from None
 
 
 def _require(what: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -1,0 +1,198 @@
+"""Workers as jobs of a queueing system, through dask-jobqueue."""
+
+import re
+import shlex
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from dask_jobqueue.core import Job
+from dask_jobqueue.lsf import LSFJob
+from dask_jobqueue.pbs import PBSJob
+from dask_jobqueue.sge import SGEJob
+from dask_jobqueue.slurm import SLURMJob
+from distributed import Client, Security
+from distributed.utils import get_ip_interface
+
+from simstudy.errors import StudyError
+from simstudy.execute.dask_pool import LOOPBACK, SETTINGS, DaskPool, private_scheduler
+from simstudy.execute.settings import Cluster, seconds_of
+from simstudy.messages import warn
+
+_JOB_TYPES = {"slurm": SLURMJob, "pbs": PBSJob, "sge": SGEJob, "lsf": LSFJob}
+# A nanny needs a moment to restart a crashed worker; after this long, its job has ended.
+_GONE_SECONDS = 30.0
+_RESUBMIT_SECONDS = 60.0
+
+
+def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: Any) -> Job:
+    """A job with these settings, which each system spells in its own way."""
+    total = seconds_of(cluster.walltime)
+    hours, minutes, seconds = total // 3600, total // 60 % 60, total % 60
+    walltime = f"{hours:02d}:{minutes:02d}" + ("" if cluster.system == "lsf" else f":{seconds:02d}")
+    account = "project" if cluster.system in ("sge", "lsf") else "account"
+    memory = cluster.memory or f"{cluster.cores}GB"
+    logs = str(folder / "logs")
+    if cluster.system == "sge" and cluster.cores > 1 and "-pe " not in " ".join(directives):
+        directives = [f"-pe smp {cluster.cores}", *directives]
+    return _JOB_TYPES[cluster.system](
+        job_name="simstudy",
+        cores=cluster.cores,
+        processes=cluster.cores,
+        memory=memory.removesuffix("B") + "B",
+        walltime=walltime,
+        queue=cluster.queue,
+        job_extra_directives=directives,
+        python=shlex.quote(cluster.python or sys.executable),
+        shebang="#!/usr/bin/env bash",
+        # Directives cannot be quoted portably. For other paths, logs go where the queue puts them.
+        log_directory=logs if re.fullmatch(r"[\w./+-]+", logs) else None,
+        **{account: cluster.account},
+        **options,
+    )
+
+
+def prologue(cluster: Cluster) -> list[str]:
+    """Shell lines before any command. Some queues start a job in the home folder."""
+    return [f"cd {shlex.quote(str(Path.cwd()))}", *cluster.setup]
+
+
+@contextmanager
+def explained_refusal(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise StudyError(
+            f"The command {job.submit_command} is not on this machine. Use a login node of the "
+            "cluster, and check `system` in the cluster settings."
+        ) from None
+    except (RuntimeError, ValueError) as error:
+        # dask-jobqueue's message holds the command's whole output, with standard error last.
+        reason = " ".join(str(error).rpartition("stderr:")[2].split())
+        raise StudyError(
+            f"{job.submit_command} refused the job ({reason}). Check the cluster settings."
+        ) from None
+
+
+@dataclass
+class _Slot:
+    job: Job
+    first_seen: float | None = None
+    last_seen: float = 0.0
+
+
+class _Fleet:
+    """Keeps the wanted number of jobs in the queue.
+
+    dask-jobqueue's own scaling does not replace an expired job that has several processes.
+    """
+
+    def __init__(self, cluster: Cluster, client: Client, folder: Path, flags: list[str]) -> None:
+        self._cluster, self._client, self._folder, self._flags = cluster, client, folder, flags
+        self._slots: dict[str, _Slot] = {}
+        self._numbers = count(1)
+        self._paused_until = 0.0
+
+    def replace_ended(self) -> None:
+        now = time.monotonic()
+        names = self._client.sync(self._connected_jobs)
+        for name, slot in list(self._slots.items()):
+            if name in names:
+                slot.first_seen, slot.last_seen = slot.first_seen or now, now
+            elif slot.first_seen:
+                retired = now - slot.first_seen > self._cluster.lifetime
+                if retired or now - slot.last_seen > _GONE_SECONDS:
+                    self._client.sync(self._slots.pop(name).job.close)
+        if now >= self._paused_until:
+            try:
+                self.fill()
+            except StudyError as error:  # A queue that is down for a while must not end a run.
+                warn(f"{error} Trying again in a minute.")
+                self._paused_until = now + _RESUBMIT_SECONDS
+
+    def fill(self) -> None:
+        while len(self._slots) < self._cluster.jobs:
+            name = f"job{next(self._numbers)}"
+            job = make_job(
+                self._cluster,
+                self._folder,
+                self._cluster.directives,
+                scheduler=self._client.scheduler.address,
+                name=name,
+                worker_extra_args=self._flags,
+                job_script_prologue=[*prologue(self._cluster), *_worker_environment()],
+            )
+            with explained_refusal(job):
+                self._client.sync(job.start)
+            self._slots[name] = _Slot(job)
+
+    def cancel(self) -> None:
+        for slot in self._slots.values():
+            self._client.sync(slot.job.close)
+
+    async def _connected_jobs(self) -> set[str]:
+        workers = self._client.cluster.scheduler.workers.values()
+        return {str(worker.name).partition("-")[0] for worker in workers}
+
+
+@contextmanager
+def job_pool(cluster: Cluster, folder: Path, scratch: Path) -> Iterator[DaskPool]:
+    security = Security.temporary() if cluster.tls else None
+    flags = [
+        *("--lifetime", f"{cluster.lifetime:.0f}s"),
+        *("--memory-limit", "0"),  # The queue limits memory; Dask's limit would pause for ever.
+        *("--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"),
+        *(_tls_flags(security, scratch / "tls") if security else ()),
+    ]
+    host = _host(cluster)
+    advice = (
+        f"The jobs may still be queued. If they have run, read {folder / 'logs'}; if the nodes "
+        f"cannot reach {host}, set `interface` in the cluster settings or use `submit --array`."
+    )
+    with private_scheduler(host, security, n_workers=0) as client:
+        fleet = _Fleet(cluster, client, folder, [shlex.quote(flag) for flag in flags])
+        try:
+            fleet.fill()
+            yield DaskPool(client, advice, fleet.replace_ended)
+        finally:
+            fleet.cancel()
+
+
+def _host(cluster: Cluster) -> str:
+    """One address of this machine, never all of them."""
+    try:
+        if cluster.interface:
+            return get_ip_interface(cluster.interface)
+        return socket.gethostbyname(cluster.host or socket.gethostname())
+    except (ValueError, OSError) as error:
+        raise StudyError(
+            f"cluster: no address to listen on ({error}). Set `interface` or `host`."
+        ) from None
+
+
+def _tls_flags(security: Security, folder: Path) -> list[str]:
+    """Workers read the run's key from the shared disk, where only its owner can."""
+    folder.mkdir(mode=0o700)
+    flags = ["--protocol", "tls"]
+    for name, content in security.get_tls_config_for_role("worker").items():
+        if name != "ciphers":
+            (folder / name).touch(mode=0o600)
+            (folder / name).write_text(content)
+            flags += [f"--tls-{name.replace('_', '-')}", str(folder / name)]
+    return flags
+
+
+def _worker_environment() -> list[str]:
+    lines = [
+        f"export DASK_{key.upper().replace('.', '__').replace('-', '_')}={shlex.quote(repr(value))}"
+        for key, value in SETTINGS.items()
+        if ".nanny." not in key
+    ]
+    private = 'export DASK_TEMPORARY_DIRECTORY="$(mktemp -d)"'
+    return [*lines, private, "trap 'rm -rf \"$DASK_TEMPORARY_DIRECTORY\"' EXIT"]

@@ -1,0 +1,96 @@
+"""Cluster settings. They live apart from the design, and never affect a number."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mlca import did_you_mean
+from simstudy.errors import StudyError
+
+# A queue reads its directives without a shell's quoting, so these values are single words.
+_Word = Annotated[str, Field(pattern=r"^[\w.,:@+=/-]+$")]
+_Line = Annotated[str, Field(pattern=r"^[^\r\n]+$")]
+_WALLTIME = r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)"
+_Walltime = Annotated[str, Field(pattern=f"^{_WALLTIME}$")]
+_RULES = {
+    "memory": 'it must be a size such as "4GB"',
+    "walltime": 'it must be a time such as "04:00:00" or "2-00:00:00", of a minute or more',
+    "directives": "it must be a list of single lines",
+}
+
+
+class Cluster(BaseModel):
+    """`cores`, `memory` and `walltime` are per job, and a job runs one worker per core."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+    system: Literal["slurm", "pbs", "sge", "lsf"] = "slurm"
+    jobs: Annotated[int, Field(ge=1, le=10_000)] = 1
+    cores: Annotated[int, Field(ge=1, le=1024)] = 1
+    memory: Annotated[str, Field(pattern=r"^[1-9]\d*(\.\d+)? ?[MGT]i?B?$")] | None = None
+    walltime: _Walltime = "04:00:00"
+    driver_walltime: _Walltime | None = None
+    queue: _Word | None = None
+    account: _Word | None = None
+    directives: list[_Line] = []
+    setup: list[str] = []
+    python: _Line | None = None
+    host: _Word | None = None
+    interface: _Word | None = None
+    tls: bool = True
+
+    @property
+    def lifetime(self) -> float:
+        """Seconds until a worker retires, which leaves it time to start and to commit."""
+        total = seconds_of(self.walltime)
+        return total - min(max(total / 10, 30), 600)
+
+    @property
+    def longest_batch(self) -> float:
+        return self.lifetime / 10
+
+
+def seconds_of(walltime: str) -> int:
+    days, hours, minutes, seconds = (int(part or 0) for part in re.findall(_WALLTIME, walltime)[0])
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def load_cluster(source: "str | PathLike[str] | Mapping[str, Any] | Cluster") -> Cluster:
+    if isinstance(source, Cluster):
+        return source
+    name = "cluster" if isinstance(source, Mapping) else str(source)
+    values = dict(source) if isinstance(source, Mapping) else _read(Path(source))
+    try:
+        cluster = Cluster(**values)
+    except ValidationError as error:
+        raise StudyError(f"{name}: {_explain(error.errors()[0])}") from None
+    for key in ("walltime", "driver_walltime"):
+        if (value := getattr(cluster, key)) and seconds_of(value) < 60:
+            raise StudyError(f"{name}: {key} is {value!r}; {_RULES['walltime']}.")
+    if cluster.host and cluster.interface:
+        raise StudyError(f"{name}: host and interface both say where to listen. Give only one.")
+    return cluster
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StudyError(f"{path}: {error.strerror}. Name a file of cluster settings.") from None
+    except ValueError as error:
+        raise StudyError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _explain(error: Any) -> str:
+    key = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        return f"{key!r} is not a cluster setting. {did_you_mean(key, Cluster.model_fields)}"
+    rule = error["msg"].replace("Input should", "it must")
+    if error["type"] == "string_pattern_mismatch":
+        rule = "it must be one word, without spaces or quotes"
+    return f"{key} is {error['input']!r}; {_RULES.get(key.removeprefix('driver_'), rule)}."

@@ -1,0 +1,172 @@
+"""What a worker does: compute a batch of replications and commit it. Every backend runs this."""
+
+import faulthandler
+import platform
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+import mlca
+import simstudy
+from simstudy.errors import StudyError
+from simstudy.store.batch import Work
+from simstudy.store.files import read_json, write_json
+from simstudy.store.ledger import Ledger
+
+# A batch ends early at this many rows, which bounds a worker's memory.
+MAX_ROWS = 50_000
+
+Rows = dict[str, list[dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """It stops after the replication that uses up `budget` seconds.
+
+    With a `failure`, it computes nothing, and stores the work as failed with that message.
+    """
+
+    folder: Path
+    run: str
+    number: int
+    work: Work
+    budget: float
+    time_limit: float | None = None
+    failure: str | None = None
+
+    @property
+    def note(self) -> Path:
+        """While the task runs, this file names its replication, so a death leaves a clue."""
+        return run_scratch(self.folder, self.run) / str(self.number)
+
+
+class Finished(NamedTuple):
+    """The first `replications` are stored; `seconds` went into `computed` parts of them."""
+
+    replications: int
+    computed: int
+    seconds: float
+
+
+class Death(NamedTuple):
+    """The task's worker died, in this replication if it was computing one."""
+
+    replication: int | None
+    timed_out: bool
+
+
+def run_scratch(folder: Path, run: str) -> Path:
+    return folder / "scratch" / run
+
+
+def share_design(folder: Path, run: str, design: "simstudy.Design") -> None:
+    """Workers read the design from the folder, so that a task stays small."""
+    scratch = run_scratch(folder, run)
+    scratch.mkdir(parents=True)
+    shared = {"engine_version": mlca.ENGINE_VERSION, "document": design.document}
+    write_json(scratch / "design.json", shared)
+
+
+def read_note(task: Task) -> Death:
+    try:
+        first, _, trace = task.note.read_bytes().partition(b"\n")
+    except FileNotFoundError:
+        return Death(None, timed_out=False)
+    return Death(int(first) if first.strip() else None, timed_out=trace.startswith(b"Timeout"))
+
+
+def perform(task: Task, retiring: Callable[[], bool] = lambda: False) -> Finished | Death:
+    """`retiring` says whether the worker is closing, and so should commit what it has."""
+    if task.note.exists():  # Dask is trying again after a death. What follows is our decision.
+        return read_note(task)
+    ledger = Ledger(task.folder)
+    # Another run may have done some of this since it was planned.
+    missing = task.work.without(ledger.done(task.work.condition).values())
+    if not missing:
+        return Finished(len(task.work.replications), 0, 0.0)
+    work, rows, seconds = _compute(task, missing[0], retiring)
+    _commit(ledger, task, work, rows, seconds)
+    return Finished(work.replications.stop - task.work.replications.start, work.size, seconds)
+
+
+def warm_up(design: "simstudy.Design") -> None:
+    """Compiling and importing count towards neither a replication's cost nor its time limit."""
+    for reference, function in design.functions.items():
+        try:
+            function.load()
+        except mlca.MlcaError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise StudyError(f"{reference} cannot be imported ({error!r}). Correct it.") from error
+    import_module("simstudy.store.writer")
+    mlca.warm_up()
+
+
+def _compute(task: Task, work: Work, retiring: Callable[[], bool]) -> tuple[Work, Rows, float]:
+    from simstudy.replicate import failed_rows, replicate
+
+    design, conditions = _shared_design(task.folder, task.run)
+    condition = conditions[work.condition]
+    rows: Rows = defaultdict(list)
+    with threadpool_limits(1), task.note.open("wb", buffering=0) as note:
+        started = time.perf_counter()
+        try:
+            for number in work.replications:
+                if task.time_limit:
+                    # Its watchdog needs no GIL, so it also ends a loop in compiled code.
+                    faulthandler.dump_traceback_later(task.time_limit, file=note, exit=True)
+                note.seek(0)
+                note.write(b"%10d\n" % number)
+                if task.failure:
+                    new = failed_rows(design, condition, number, work.parts, task.failure)
+                else:
+                    new = replicate(design, condition, number, work.parts)
+                for table in new:
+                    rows[table] += new[table]
+                seconds = time.perf_counter() - started
+                if seconds > task.budget or sum(map(len, rows.values())) > MAX_ROWS or retiring():
+                    break
+        finally:
+            if task.time_limit:
+                faulthandler.cancel_dump_traceback_later()
+    task.note.unlink(missing_ok=True)
+    return work._replace(replications=range(work.replications.start, number + 1)), rows, seconds
+
+
+def _commit(ledger: Ledger, task: Task, work: Work, rows: Rows, seconds: float) -> None:
+    from simstudy.store.writer import Results, save
+
+    origin = {
+        "run": task.run,
+        "host": platform.node(),
+        "replications": [work.replications[0], work.replications[-1]],
+        "seconds": round(seconds, 3),
+        "finished": round(time.time(), 3),
+    }
+    save(ledger, Results.from_rows(work, rows, seconds, origin))
+
+
+@lru_cache(maxsize=2)
+def _shared_design(folder: Path, run: str) -> tuple["simstudy.Design", dict[str, Any]]:
+    path = run_scratch(folder, run) / "design.json"
+    if not path.exists():
+        raise StudyError(
+            f"A worker on {platform.node()} cannot see {folder}. Workers write their own "
+            "results, so give --out a folder that every node shares."
+        )
+    shared = read_json(path)
+    if shared["engine_version"] != mlca.ENGINE_VERSION:
+        raise StudyError(
+            f"A worker on {platform.node()} has engine version {mlca.ENGINE_VERSION}, but the "
+            f"study has {shared['engine_version']}. Install the same simstudy on every node."
+        )
+    design = simstudy.load_design(shared["document"])
+    warm_up(design)
+    return design, {condition.id: condition for condition in design.conditions}

@@ -1,0 +1,134 @@
+"""Moving stored rows between batches and folders. No number is computed or changed here."""
+
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import simstudy
+from simstudy.errors import StudyError
+from simstudy.messages import warn
+from simstudy.store.batch import Batch, Work
+from simstudy.store.files import write_json
+from simstudy.store.ledger import Ledger
+from simstudy.store.manifest import Manifest, read_manifest
+from simstudy.store.reader import Store
+from simstudy.store.revision import manifest_of, register, revised
+from simstudy.store.runs import read_runs
+from simstudy.store.verify import heal
+from simstudy.store.writer import concatenated, load, save
+
+# Compaction holds this many bytes of Parquet in memory at a time.
+COMPACT_BYTES = 16 * 2**20
+
+
+class Compaction(NamedTuple):
+    """The number of batches before and after."""
+
+    before: int
+    after: int
+
+
+def compact(folder: str | PathLike[str]) -> Compaction:
+    """Join small files into large ones, which read faster. Safe while the study runs."""
+    folder = Path(folder)
+    manifest, ledger = read_manifest(folder), Ledger(folder)
+    for repair in heal(
+        ledger, {key: manifest.planned(key).replications for key in manifest.conditions}
+    ):
+        warn(repair)
+    before = after = 0
+    for condition in manifest.conditions:
+        stored = ledger.done(condition)
+        for group in _groups(ledger, stored):
+            _join(ledger, {batch: stored[batch] for batch in group})
+        before += len(stored)
+        after += len(ledger.view(condition))
+    return Compaction(before, after)
+
+
+def _groups(ledger: Ledger, batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    total = 0
+    for batch in batches:
+        size = ledger.size(batch)
+        if group and total + size > COMPACT_BYTES:
+            yield group
+            group, total = [], 0
+        group.append(batch)
+        total += size
+    if group:
+        yield group
+
+
+def _join(ledger: Ledger, group: dict[Batch, Work]) -> None:
+    works = list(group.values())
+    span = range(min(b.first for b in group), max(b.last for b in group) + 1)
+    whole = Work(works[0].condition, span, frozenset().union(*(work.parts for work in works)))
+    covered = whole.without(whole.without(works))
+    if len(covered) >= len(group):
+        return
+    pieces = [piece for batch in group if (piece := load(ledger, batch))]
+    if len(pieces) == len(group):  # Otherwise another process has replaced some.
+        results = concatenated(whole, pieces)
+        total = sum(work.size for work in covered)
+        results = results._replace(seconds=results.seconds * whole.size / total)
+        ledger.commit(whole.condition, [results.only(work).draft() for work in covered], group)
+
+
+def drop_failures(ledger: Ledger, scope: Work) -> None:
+    """Remove the parts of this work that failed, so that they are missing again."""
+    seen: set[Batch] = set()
+    while failing := [b for b in ledger.view(scope.condition) if b.failed and b not in seen]:
+        ledger.settle(scope.condition)
+        for batch in failing:
+            seen.add(batch)
+            if results := load(ledger, batch):
+                failed = [scope.single(*failure) for failure in results.failures()]
+                if lost := [work for work in failed if work.overlaps(scope)]:
+                    kept = [results.only(work).draft() for work in results.work.without(lost)]
+                    ledger.commit(scope.condition, kept, [batch])
+
+
+def merge(
+    folders: Iterable[str | PathLike[str]], out: str | PathLike[str], *, design: Any = None
+) -> Store:
+    """Copy the rows of several folders of one study into `out`, each row once.
+
+    One folder's design must hold the conditions and models of all. If none does, pass a `design`
+    that does. The folders are left as they are.
+    """
+    if isinstance(folders, str | PathLike):
+        folders = [folders]
+    out = Path(out)
+    sources = {Path(folder): read_manifest(Path(folder)) for folder in folders}
+    if not sources:
+        raise StudyError("folders is empty. Name at least one study's folder to merge.")
+    offers = sorted(sources.items(), key=lambda item: -_breadth(item[1]))
+    union = manifest_of(simstudy.load_design(design)) if design is not None else offers[0][1]
+    planned: dict[str, int] = {}
+    for folder, manifest in offers:
+        union = revised(folder, manifest, union, planned)
+        planned |= {key: union.planned_counts[key] for key in manifest.conditions}
+    register(out, union, planned)
+    for folder, manifest in sources.items():
+        _copy(Ledger(folder), manifest, Ledger(out))
+    return Store(out)
+
+
+def _breadth(manifest: Manifest) -> int:
+    return sum(len(manifest.fingerprints(key)) for key in manifest.conditions)
+
+
+def _copy(source: Ledger, manifest: Manifest, target: Ledger) -> None:
+    for run in read_runs(source.folder):
+        path = target.folder / "runs" / f"{run['id']}.json"
+        if not path.exists():
+            write_json(path, run | {"state": run["state"].replace("running", "stopped")})
+    for condition in manifest.conditions:
+        copied: set[Batch] = set()
+        while waiting := [item for item in source.view(condition).items() if item[0] not in copied]:
+            for batch, pending in waiting:
+                if results := load(source, batch, pending):
+                    save(target, results)
+                copied.add(batch)
