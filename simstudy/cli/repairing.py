@@ -23,9 +23,14 @@ def replay(
     condition: Annotated[str, Option(metavar="ID", help="The condition, as `status` names it.")],
     replication: Annotated[int, Option(metavar="R", help="The replication, from 1.")],
     allow_code: options.AllowCode = False,
+    raise_errors: Annotated[
+        bool, Option("--raise-errors", help="Stop at an error and show its traceback.")
+    ] = False,
 ) -> None:
     """Compute one replication in this process and show its rows."""
-    tables = simstudy.replay(design, condition, replication, allow_code=allow_code)
+    tables = simstudy.replay(
+        design, condition, replication, allow_code=allow_code, raise_errors=raise_errors
+    )
     for name, frame in tables.items():
         shown = frame.filter([*_SHOWN[name], "status", "message"]).dropna(axis=1, how="all")
         typer.echo(f"{name}\n{shown.to_string(index=False, na_rep='')}\n")
