@@ -1,6 +1,8 @@
+from .design.from_fit import design_from_fit as design_from_fit
 from .design.load import Condition as Condition
 from .design.load import Design as Design
 from .design.load import load_design as load_design
+from .design.writing import new as new
 from .errors import DesignError as DesignError
 from .errors import StudyError as StudyError
 from .execute.check import check as check
@@ -8,6 +10,8 @@ from .execute.replay import replay as replay
 from .execute.run import retry as retry
 from .execute.run import run as run
 from .execute.submit import submit as submit
+from .replicate.exporting import export as export
+from .replicate.exporting import export_mplus as export_mplus
 from .replicate.generation import generate as generate
 from .store.progress import status as status
 from .store.reader import Store as Store

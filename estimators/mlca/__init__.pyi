@@ -33,3 +33,4 @@ from .inference.criteria import penalties as penalties
 from .results.fit import Fit as Fit
 from .api.fitting import fit as fit
 from .model.values import parameters_from_values as parameters_from_values
+from .inference.uncertainty import intervals as intervals

@@ -12,6 +12,8 @@ from mlca import MlcaError
 
 # Command -> "module:function" in this package, in the order of the help page.
 COMMANDS: dict[str, str] = {
+    "new": "designing:new",
+    "export": "designing:export",
     "fit": "fitting:fit",
     "check": "running:check",
     "run": "running:run",

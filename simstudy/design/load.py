@@ -89,10 +89,12 @@ class Design:
             each for each in self.conditions if len(text) > 3 and each.id.startswith(text)
         ]
         if len(found) != 1:
-            listed = "; ".join(f"{each.id} ({each.label})" for each in self.conditions[:6])
-            more = "; ..." * (len(self.conditions) > 6)
-            raise DesignError(f"There is no condition {text!r}. Choose from: {listed}{more}.")
+            raise DesignError(f"There is no condition {text!r}. {self.choices()}")
         return found[0]
+
+    def choices(self) -> str:
+        listed = "; ".join(f"{each.id} ({each.label})" for each in self.conditions[:6])
+        return f"Choose from: {listed}{'; ...' * (len(self.conditions) > 6)}."
 
 
 DesignSource = str | PathLike[str] | Mapping[str, Any] | Design

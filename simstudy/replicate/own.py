@@ -144,7 +144,7 @@ def _from_values(
     parameters = parameters.reordered(*aligned)
     estimands, values = mlca.estimands(parameters), mlca.estimand_values(parameters)
     given = [place for place, each in enumerate(estimands) if _given(each.kind, result["values"])]
-    columns = [values[given], *np.full((3, len(given)), nan)]
+    columns = np.vstack([values[given], np.full((3, len(given)), nan)])
     chosen = [estimands[place] for place in given]
     return accuracy, recovery.estimate_rows(part, context.condition, status, chosen, columns)
 
@@ -165,7 +165,9 @@ def _named(
     rows = []
     for name, given in result.get("estimates", {}).items():
         estimate, se, *ends = [_number(name, each) for each in np.atleast_1d(given)] + [nan]
-        lower, upper = ends[:2] if len(ends) == 3 else estimate + recovery.Z * np.array([-se, se])
+        lower, upper = (
+            ends[:2] if len(ends) == 3 else mlca.intervals(np.array(estimate), np.array(se), "real")
+        )
         true = _number(f"The truth of {name}", result.get("truths", {}).get(name, nan))
         rows.append(
             recovery.fitted_columns(part, status)

@@ -15,8 +15,6 @@ from simstudy.replicate.context import Replication, Row
 if TYPE_CHECKING:
     from simstudy.design.load import Condition
 
-# The 97.5th percentile of the standard normal distribution.
-Z = 1.959963984540054
 Orders = tuple[Sequence[int], Sequence[int]]
 
 
@@ -48,9 +46,26 @@ def recovered(
     if not part.recovery or not truths.counts_match(fit.model, truth.model):
         return row, []
     result = (steps or fit).reordered(*aligned)
-    estimands, *columns = result.estimate_arrays()
-    rows = estimate_rows(part, context.condition, fit.status, estimands, columns)
-    return row, rows
+    errors: Any = None if part.errors == "default" else part.errors
+    estimands, *columns = result.estimate_arrays(errors)
+    table = np.array(columns)
+    if steps is None and fit.model.classes > 1:
+        estimands = [*estimands, *truths.prevalence_estimands(fit.model.classes)]
+        shares = posterior.classes.mean(axis=0)[list(aligned[0])]
+        table = np.hstack([table, _prevalence(result, errors, shares)])
+    return row, estimate_rows(part, context.condition, fit.status, estimands, table)
+
+
+def _prevalence(fit: "mlca.Fit", errors: Any, posterior_shares: Floats) -> Floats:
+    """With covariates the shares depend on those drawn, which the delta method would miss."""
+    model, parameters = fit.model, fit.parameters
+    shares, se = posterior_shares, np.full(model.classes, np.nan)
+    if not (model.class_covariates or model.cluster_class_covariates):
+        shares = truths.prevalence(parameters)
+        if errors != "none":
+            found = fit.uncertainty(errors)
+            se = found.standard_errors(found.gradients(parameters, truths.prevalence, stacked=True))
+    return np.array([shares, se, *mlca.intervals(shares, se, "probability")])
 
 
 def fitted_columns(part: FitPart, status: str) -> Row:
@@ -63,7 +78,7 @@ def estimate_rows(
     condition: "Condition",
     status: str,
     estimands: Sequence[mlca.Estimand],
-    columns: Sequence[Floats],
+    columns: Floats,
 ) -> list[Row]:
     """`columns` holds the estimates, standard errors, and lower and upper ends."""
     kept, headings = _layout(condition, part.candidate.model, tuple(estimands))
@@ -71,7 +86,7 @@ def estimate_rows(
     return [
         {**common, **heading, "estimate": estimate, "se": se, "lower": lower, "upper": upper}
         for heading, (estimate, se, lower, upper) in zip(
-            headings, np.transpose(columns)[kept].tolist(), strict=True
+            headings, columns.T[kept].tolist(), strict=True
         )
     ]
 

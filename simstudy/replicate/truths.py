@@ -33,6 +33,10 @@ def counts_match(model: mlca.Model, true: mlca.Model) -> bool:
     return model.classes == true.classes and uppers
 
 
+def prevalence_estimands(classes: int) -> list[mlca.Estimand]:
+    return [mlca.Estimand(PREVALENCE, (f"class {t + 1}",)) for t in range(classes)]
+
+
 def truth_of(estimand: mlca.Estimand, model: mlca.Model, condition: "Condition") -> float:
     """NaN if the population has no such quantity."""
     assert condition.truth is not None

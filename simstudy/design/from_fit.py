@@ -1,0 +1,108 @@
+"""A fitted model as the population of a study."""
+
+import tomllib
+from itertools import combinations
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+import mlca
+from mlca.arrays import Floats
+from simstudy.design.digest import rounded
+from simstudy.design.load import Design, load_design
+from simstudy.design.writing import design_around, toml_table, write_new
+from simstudy.errors import StudyError
+
+_MOST_VALUES = 20
+_QUANTILES = 41
+
+
+def design_from_fit(fit: mlca.Fit, file: str | PathLike[str] | None = None) -> Design:
+    """A study whose population is this fit, written to `file` if one is given.
+
+    It keeps the names, the cluster sizes, each item's missing rate, and the covariates'
+    distributions with, approximately, their correlations and their clustering.
+    """
+    if fit.status == "failed":
+        raise StudyError("This fit failed, so it has no values to simulate from; fit it again.")
+    data, values = fit.data.expanded(), rounded(mlca.values_of(fit.parameters), 12)
+    # Restrictions and the prior shaped the estimates; the population is just their values.
+    for key in ("fixed", "equal", "prior", "covariates"):
+        values.pop(key, None)
+    sizes: dict[str, Any] = {"n": len(data)}
+    if data.clusters is not None:
+        sizes = {"clusters": data.n_clusters, "cluster_size": np.bincount(data.clusters).tolist()}
+    rates = np.hstack([data.responses == mlca.MISSING, np.isnan(data.measurements)]).mean(axis=0)
+    gaps = {"missing": {"rate": rates.round(4).clip(max=0.9999).tolist()}} if rates.any() else {}
+    text = design_around(toml_table("population", sizes | values | gaps | _covariates(data)))
+    design = load_design(tomllib.loads(text))
+    if file is not None:
+        write_new(file, text)
+    return design
+
+
+def _covariates(data: mlca.Dataset) -> dict[str, Any]:
+    tables, scores, iccs = {}, {}, {}
+    for covariate in data.variables.covariates:
+        name, values = covariate.name, data.covariates[covariate.name]
+        scores[name], iccs[name] = _normal_scores(values), 0.0
+        if data.clusters is None:
+            tables[name] = _margin(values, covariate)
+        elif (values == values[data.cluster_rows][data.clusters]).all():
+            iccs[name] = 1.0
+            tables[name] = {"level": "cluster"} | _margin(values[data.cluster_rows], covariate)
+        else:
+            sums, sizes = np.bincount(data.clusters, scores[name]), np.bincount(data.clusters)
+            products = (sums @ sums - scores[name] @ scores[name]) / (sizes @ (sizes - 1))
+            iccs[name] = round(float(np.clip(products, 0, 0.95)), 2)
+            tables[name] = _margin(values, covariate) | ({"icc": iccs[name]} if iccs[name] else {})
+    found = {"covariates": tables, "covariate_correlations": _correlations(scores, iccs)}
+    return {key: value for key, value in found.items() if value}
+
+
+def _margin(values: Floats, covariate: mlca.Covariate) -> dict[str, Any]:
+    if covariate.levels is not None:
+        counts = np.bincount(values.astype(np.intp), minlength=len(covariate.levels))
+        return {
+            "levels": list(covariate.levels),
+            "shares": (counts / len(values)).round(6).tolist(),
+        }
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= _MOST_VALUES:
+        return {"values": distinct.tolist(), "shares": (counts / len(values)).round(6).tolist()}
+    # Straight lines out to the least and greatest values would put too much in the tails.
+    edge = 1 / (8 * (_QUANTILES - 1))
+    levels = np.linspace(0, 1, _QUANTILES).clip(edge, 1 - edge)
+    return {"quantiles": rounded(np.quantile(values, levels).tolist(), 8)}
+
+
+def _normal_scores(values: Floats) -> Floats:
+    """Scores whose mean products estimate the correlations of the normal variables behind them.
+
+    A value's score is the mean of the normal slice that it covers. Dividing by the scores'
+    variance undoes, to first order, the weakening that ties cause.
+    """
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    edges = ndtri(np.concatenate([[0], np.cumsum(counts)]) / len(values))
+    scores = (-np.diff(np.exp(-(edges**2) / 2)) / np.sqrt(2 * np.pi) * len(values) / counts)[places]
+    return scores / (scores.var() or 1)
+
+
+def _correlations(scores: dict[str, Floats], iccs: dict[str, float]) -> list[dict[str, Any]]:
+    names, matrix = list(scores), np.eye(len(scores))
+    pairs = list(combinations(range(len(names)), 2))
+    for i, j in pairs:
+        first, second = iccs[names[i]], iccs[names[j]]
+        overlap = np.sqrt(first * second) + np.sqrt((1 - first) * (1 - second))
+        if overlap:
+            correlation = np.mean(scores[names[i]] * scores[names[j]]) / overlap
+            matrix[i, j] = matrix[j, i] = np.clip(correlation, -0.99, 0.99)
+    while pairs and np.linalg.eigvalsh(matrix.round(2))[0] < 1e-3:
+        matrix = 0.98 * matrix + 0.02 * np.eye(len(names))
+    return [
+        {"among": [names[i], names[j]], "correlation": correlation}
+        for i, j in pairs
+        if (correlation := float(matrix.round(2)[i, j]))
+    ]

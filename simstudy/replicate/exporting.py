@@ -1,0 +1,121 @@
+"""Replications' data as files. They are drawn again from the seed; a study stores none."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import mlca
+import simstudy
+from simstudy.design.load import Condition, Design, DesignSource, load_design
+from simstudy.design.plan import FitPart
+from simstudy.design.population import TRUE_CLASS, TRUE_CLUSTER_CLASS
+from simstudy.errors import StudyError
+from simstudy.replicate import mplus
+from simstudy.replicate.generation import generate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def export(
+    study: DesignSource,
+    condition: str | int | None = None,
+    replication: int = 1,
+    to: str | PathLike[str] | None = None,
+    *,
+    allow_code: bool = False,
+    overwrite: bool = False,
+) -> "pd.DataFrame":
+    """One replication of a study's folder or of a design, written as CSV if `to` is given.
+
+    `true_class` and `true_cluster_class` are counted from 1.
+    """
+    design, chosen = _opened(study, condition, allow_code)
+    sample = generate(design, chosen, _planned(design, [replication])[0])
+    frame, model = mlca.to_frame(sample.data), chosen.true_model
+    if sample.classes[0] >= 0:
+        frame[TRUE_CLASS] = sample.classes + 1
+    if model is not None and model.between == "classes" and sample.cluster_classes[0] >= 0:
+        frame[TRUE_CLUSTER_CLASS] = sample.cluster_classes[sample.data.clusters] + 1
+    if to is not None:
+        if Path(to).suffix.lower() != ".csv":
+            raise StudyError(f"to is {str(to)!r}; give a name that ends in .csv.")
+        labelled = frame.select_dtypes(exclude="number")
+        inert = frame.assign(**{name: labelled[name].map(_inert) for name in labelled})
+        _write(Path(to), inert.rename(columns=_inert).to_csv(index=False), overwrite)
+    return frame
+
+
+def export_mplus(
+    study: DesignSource,
+    condition: str | int | None,
+    to: str | PathLike[str],
+    *,
+    replications: Iterable[int] | None = None,
+    models: Iterable[str] | None = None,
+    allow_code: bool = False,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write data files, their list and an input for each fitted model. Returns the inputs."""
+    design, chosen = _opened(study, condition, allow_code)
+    every = range(1, design.replications + 1)
+    numbers = _planned(design, every if replications is None else replications)
+    parts = (part for part in chosen.parts.values() if isinstance(part, FitPart))
+    fitted = {part.label: part.candidate for part in parts}
+    columns, folder, inputs = mplus.Columns(chosen.population), Path(to), {}
+    for label in fitted if models is None else dict.fromkeys(models):
+        if label not in fitted:
+            raise StudyError(f"No fitted model is {label!r}. {mlca.did_you_mean(label, fitted)}")
+        stem = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")
+        while folder / f"{stem}.inp" in inputs:
+            stem += "_"
+        inputs[folder / f"{stem}.inp"] = mplus.input_text(fitted[label], columns, stem)
+    for path, text in inputs.items():
+        _write(path, text, overwrite)
+    for number in numbers:
+        text = mplus.data_text(generate(design, chosen, number))
+        _write(folder / f"rep{number}.dat", text, overwrite)
+    _write(folder / mplus.LIST_FILE, "".join(f"rep{each}.dat\n" for each in numbers), overwrite)
+    return list(inputs)
+
+
+def _opened(
+    study: DesignSource, condition: str | int | None, allow_code: bool
+) -> tuple[Design, Condition]:
+    stored = isinstance(study, str | PathLike) and Path(study).is_dir()
+    design = simstudy.Store(study).design if stored else load_design(study)  # type: ignore[arg-type]
+    if condition is None and len(design.conditions) > 1:
+        raise StudyError(f"This study has several conditions; name one. {design.choices()}")
+    chosen = design.condition(1 if condition is None else condition)
+    if chosen.population.generator and not allow_code:
+        raise StudyError(
+            f"These data come from {chosen.population.generator}. If you trust that code, "
+            "pass --allow-code (allow_code=True)."
+        )
+    return design, chosen
+
+
+def _planned(design: Design, replications: Iterable[int]) -> list[int]:
+    numbers = []
+    for number in replications:
+        if not 1 <= number <= design.replications:
+            raise StudyError(f"replication is {number}; give 1 to {design.replications}.")
+        numbers.append(number)
+    if not numbers:
+        raise StudyError(f"replication names none; give numbers from 1 to {design.replications}.")
+    return numbers
+
+
+def _inert(label: object) -> object:
+    """A label that a spreadsheet will not take for a formula."""
+    return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@\t\r")) else label
+
+
+def _write(path: Path, text: str, overwrite: bool) -> None:
+    content = text.encode()
+    if path.exists() and not overwrite and path.read_bytes() != content:
+        raise StudyError(f"{path} exists with other content; choose another name or --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)

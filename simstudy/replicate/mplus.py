@@ -1,0 +1,188 @@
+"""Mplus data and input files, following the syntax in Henry and Muthén's appendix."""
+
+import re
+from collections.abc import Iterator
+from io import StringIO
+from itertools import combinations
+from textwrap import wrap
+
+import numpy as np
+
+import mlca
+from simstudy.design.models import Candidate
+from simstudy.design.population import Population
+from simstudy.errors import StudyError
+
+LIST_FILE = "replications.dat"
+_MOST_CATEGORIES = 10
+_WIDTH = 80  # Mplus reads 90 characters of a line.
+
+
+class Columns:
+    """Mplus names for a population's variables, since the user's may be too long or reserved."""
+
+    def __init__(self, population: Population) -> None:
+        self.variables = variables = population.variables
+        if max(variables.category_counts, default=0) > _MOST_CATEGORIES:
+            raise StudyError(f"Mplus takes items of up to {_MOST_CATEGORIES} categories; use CSV.")
+        self.items = [f"u{k + 1}" for k in range(len(variables.items))]
+        self.continuous = [f"y{k + 1}" for k in range(len(variables.continuous))]
+        upper = variables.columns(population.cluster_covariates)
+        columns = variables.columns([each.name for each in variables.covariates])
+        self.covariates = {
+            column: f"{'w' if column in upper else 'x'}{k + 1}" for k, column in enumerate(columns)
+        }
+        self.indicators = self.items + self.continuous
+        self.cluster = ["clus"] * (variables.cluster is not None)
+        self.names = [*self.indicators, *self.covariates.values(), *self.cluster, "tc", "tcb"]
+
+    def of(self, covariates: tuple[str, ...], level: str = "xw") -> list[str]:
+        names = (self.covariates[column] for column in self.variables.columns(covariates))
+        return [name for name in names if name[0] in level]
+
+    def legend(self) -> Iterator[str]:
+        ours = [*self.variables.indicators, *self.covariates]
+        for name, meaning in zip(self.names, ours, strict=False):
+            yield f"! {name}: {re.sub(r'[^A-Za-z0-9_=. -]', '?', meaning)[:60]}"
+        yield "! tc, tcb: the true class and cluster class"
+
+
+def data_text(sample: mlca.Sample) -> str:
+    """One line for each person, in the order of `Columns.names`, with a dot for a gap."""
+    data = sample.data
+    clusters = np.zeros(len(data), np.intp) if data.clusters is None else data.clusters
+    truths = np.column_stack([sample.classes, sample.cluster_classes[clusters]])
+    blocks = [
+        np.where(data.responses == mlca.MISSING, np.nan, data.responses),
+        data.measurements,
+        data.design([each.name for each in data.variables.covariates]),
+        *([] if data.clusters is None else [clusters + 1]),
+        np.where(truths < 0, np.nan, truths + 1),
+    ]
+    text = StringIO()
+    np.savetxt(text, np.column_stack(blocks), fmt="%.10g")
+    return text.getvalue().replace("nan", ".")
+
+
+def input_text(candidate: Candidate, columns: Columns, stem: str) -> str:
+    model = candidate.model
+    if model.free_items or model.prior:
+        raise StudyError(
+            f"No Mplus input is written for {stem}, which has free items or a prior; "
+            "name another model."
+        )
+    multilevel = model.family > 1
+    clustered = bool(columns.cluster) and not candidate.ignore_clusters
+    every = model.class_covariates + model.cluster_class_covariates + model.item_factor_covariates
+    every = tuple(dict.fromkeys(every))
+    discrete = model.cluster_classes > 1
+    settings = {
+        "NAMES": columns.names,
+        "USEVARIABLES": columns.indicators + columns.of(every),
+        "CATEGORICAL": columns.items,
+        "MISSING": ["."],
+        "CLASSES": [f"cb({model.cluster_classes})"] * discrete + [f"c({model.classes})"],
+        "CLUSTER": columns.cluster * clustered,
+    }
+    if multilevel:
+        settings["WITHIN"] = columns.indicators * (not model.item_factor) + columns.of(every, "x")
+        settings["BETWEEN"] = ["cb"] * discrete + columns.of(every, "w")
+    starts = candidate.starts or 200
+    lines = [
+        f"TITLE: model {model.family}, {stem}",
+        *columns.legend(),
+        "DATA:",
+        f"FILE = {LIST_FILE};",
+        "TYPE = MONTECARLO;",
+        "VARIABLE:",
+        *(f"{key} = {' '.join(names)};" for key, names in settings.items() if names),
+        "ANALYSIS:",
+        f"TYPE = MIXTURE{' TWOLEVEL' if multilevel else ' COMPLEX' * clustered};",
+        *["ALGORITHM = INTEGRATION;"] * bool(model.dimensions),
+        f"STARTS = {starts} {max(starts // 4, 1)};",
+        "MODEL:",
+        *(_two_level(model, columns) if multilevel else _single_level(model, columns)),
+        "SAVEDATA:",
+        f"RESULTS = {stem[:60]}.res;",
+    ]
+    return "".join(f"{part}\n" for line in lines for part in _wrapped(line))
+
+
+def _wrapped(line: str) -> list[str]:
+    indent = "" if re.match(r"!|TITLE|[A-Z]+( \w+)?:$", line) else "  "
+    return wrap(
+        line, _WIDTH, initial_indent=indent, subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _on(outcomes: list[str], predictors: list[str]) -> list[str]:
+    return [f"{outcome} ON {' '.join(predictors)};" for outcome in outcomes if predictors]
+
+
+def _logits(name: str, count: int) -> list[str]:
+    return [f"{name}#{number}" for number in range(1, count)]
+
+
+def _by_class(
+    model: mlca.Model, columns: Columns, locations: bool = True, variances: bool = True
+) -> Iterator[str]:
+    sizes = zip(columns.items, columns.variables.category_counts, strict=True)
+    thresholds = [f"{item}${cut}" for item, size in sizes for cut in range(1, size)]
+    lines = [f"[{' '.join(thresholds + columns.continuous)}];"] * locations
+    if variances and columns.continuous and not model.equal_variances:
+        lines.append(f"{' '.join(columns.continuous)};")
+    for number in range(1, model.classes + 1) if lines else ():
+        yield from (f"%c#{number}%", *lines)
+
+
+def _single_level(model: mlca.Model, columns: Columns) -> Iterator[str]:
+    yield "%OVERALL%"
+    yield from _on(_logits("c", model.classes), columns.of(model.class_covariates))
+    yield from _by_class(model, columns)
+
+
+def _two_level(model: mlca.Model, columns: Columns) -> Iterator[str]:
+    logits, discrete = _logits("c", model.classes), model.cluster_classes > 1
+    lower, upper = (_on(logits, columns.of(model.class_covariates, level)) for level in "xw")
+    within = list(_by_class(model, columns, locations=not model.item_factor))
+    between = list(_by_class(model, columns, model.item_factor, variances=False))
+    yield from ("%WITHIN%", "%OVERALL%", *lower, *within * (not discrete))
+    yield from ("%BETWEEN%", "%OVERALL%", *upper, *_cluster_level(model, columns))
+    if not discrete:
+        yield from between
+        return
+    # Without MODEL c, Mplus would free the thresholds across the cluster classes as well.
+    yield "MODEL c:"
+    yield from ["%WITHIN%", *within] if within else ()
+    yield from ["%BETWEEN%", *between] if between else ()
+    if not (model.free_slopes or model.item_factor):
+        return
+    yield "MODEL cb:"
+    numbers = range(1, model.cluster_classes + 1)
+    if model.free_slopes and lower:
+        yield from ("%WITHIN%", *(line for m in numbers for line in (f"%cb#{m}%", *lower)))
+    if model.item_factor or upper:
+        yield "%BETWEEN%"
+        for number in numbers:
+            yield from (f"%cb#{number}%", *upper * model.free_slopes)
+            yield from ["[fu@0];" if number == numbers[-1] else "[fu];"] * model.item_factor
+
+
+def _cluster_level(model: mlca.Model, columns: Columns) -> Iterator[str]:
+    logits = _logits("c", model.classes)
+    if model.item_factor:
+        first, *others = columns.indicators
+        yield f"fu BY {' '.join([f'{first}@1', *others])};"
+        yield from ("fu;", "[fu@0];", *(f"{name}@0;" for name in columns.continuous))
+        yield from _on(["fu"], columns.of(model.item_factor_covariates))
+    if model.between == "normal":
+        yield from (f"{logit};" for logit in logits)
+        varying = logits + ["fu"] * model.item_factor
+        yield from (f"{first} WITH {second};" for first, second in combinations(varying, 2))
+    elif model.between == "factor" and logits:
+        yield f"fc BY {' '.join([f'{logits[0]}@1', *logits[1:]])};"
+        yield from ("fc;", "[fc@0];", *["fu WITH fc;"] * model.item_factor)
+    elif model.cluster_classes > 1:
+        uppers = _logits("cb", model.cluster_classes)
+        yield from ["c ON cb;"] * bool(logits)
+        yield from _on(uppers, columns.of(model.cluster_class_covariates))
