@@ -34,3 +34,7 @@ from .results.fit import Fit as Fit
 from .api.fitting import fit as fit
 from .model.values import parameters_from_values as parameters_from_values
 from .inference.uncertainty import intervals as intervals
+from .api.comparing import compare as compare
+from .results.comparison import Comparison as Comparison
+from .results.display import Summary as Summary
+from .results.saving import load as load

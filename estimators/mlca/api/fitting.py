@@ -1,5 +1,6 @@
 """Fit one model to a data frame or a file."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -18,14 +19,56 @@ def fit(
     cluster_classes: int | None = None,
     **options: Any,
 ) -> Fit:
-    """Fit a latent class model."""
+    """Fit a latent class model to a data frame or a file. The same call gives the same fit.
+
+    Columns are named in a list or as "a,b,c"; for indicators, "u1-u6" is a run of columns.
+
+    Indicators
+        items            categorical, unless they are also in `continuous`
+        continuous       normal within a class; `equal_variances` makes classes share variances
+        categories       their order, as one list or by column
+        missing          codes for no value: -99, ["items=9", "age=98,99"] or {"age": [98, 99]}
+    Clusters
+        cluster          the column; alone, it gives cluster-robust standard errors
+        between          "normal", "factor", or "classes" with a number of `cluster_classes`
+        item_factor      a cluster factor on the indicators
+    Predictors
+        covariates       of the class; with `free_slopes`, by cluster class
+        cluster_class_covariates, item_factor_covariates
+        categorical      numeric covariates to dummy-code
+        group            shares differ by it; with `free_items`, so do item probabilities
+    Rows
+        weights, frequencies
+        keep             columns, such as an ID, to carry into `Fit.posteriors`
+    Restrictions
+        fixed            "P(drunk = 1 | 2) = 0", or several
+        equal            "P(drunk | 1) = P(drunk | 2)", or several
+        prior            imaginary persons who keep estimates off the boundary; 1 is weak
+    Estimation
+        estimator        "one-step", "two-step" or "three-step"
+        starts           random starts; by default their number adapts, up to `max_starts`
+        start            a fit, values as for `parameters_from_values`, or a file of either
+        seed, threads
+    Files
+        names, sheet, encoding, separator, decimal, header_row   as in `read_table`
+    """
     chosen = Options.given({"items": items, **options})
-    if not isinstance(classes, Integral):
-        raise ModelError(f"classes is {classes!r}; give a whole number.")
-    coded = chosen.dataset(chosen.frame(data), chosen.item_factor)
-    model = chosen.model(
-        classes, 1 if cluster_classes is None else cluster_classes, coded.variables
-    )
-    if chosen.estimator != "one-step" or chosen.start is not None:
-        raise ModelError("Only the one-step estimator from random starts is available.")
-    return estimate(coded, model, search=chosen.search, seed=chosen.seed)
+    if not isinstance(classes, Integral) or isinstance(classes, bool):
+        raise ModelError(
+            f"classes is {classes!r}; give one whole number, or use mlca.compare for several."
+        )
+    if cluster_classes is None and chosen.between == "classes":
+        raise ModelError("between = classes needs cluster_classes; give their number.")
+    frame = chosen.frame(data)
+    coded = chosen.dataset(frame, chosen.item_factor)
+    upper = 1 if cluster_classes is None else cluster_classes
+    model, origin = chosen.model(classes, upper, coded.variables), chosen.origin(frame)
+    if chosen.estimator != "one-step":
+        raise ModelError("Only the one-step estimator is available.")
+    start = None
+    if chosen.start is not None:
+        from mlca.api.starting import starting_values
+
+        start = starting_values(chosen.start, model, coded.variables)
+    found = estimate(coded, model, search=chosen.search, seed=chosen.seed, start=start)
+    return replace(found, origin=origin)

@@ -1,7 +1,9 @@
 """The options of `fit` and `compare`, and the data, model and search that they describe."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral
+from functools import cached_property
+from numbers import Integral, Real
 from os import PathLike, fspath
 from typing import Any
 
@@ -10,13 +12,16 @@ import pandas as pd
 
 from mlca.api.rules import equal_rules, fixed_rules
 from mlca.arrays import Seed
+from mlca.data.table import Table
 from mlca.data.dataset import Dataset, Variables
-from mlca.data.missing import Missing
+from mlca.data.missing import Missing, MissingCodes
 from mlca.data.preparation import prepare
 from mlca.data.roles import Categories, Names, as_names
+from mlca.data.spelling import number_in
 from mlca.engine.search import Search
 from mlca.errors import ModelError, did_you_mean
 from mlca.model.specification import Between, Model
+from mlca.results.origin import Codes, Origin
 
 Source = pd.DataFrame | str | PathLike[str]
 
@@ -48,6 +53,7 @@ class Options:
     frequencies: str | None = None
     missing: Missing = ()
     categories: Categories = None
+    keep: Names = ()
 
     fixed: Any = ()
     equal: Any = ()
@@ -84,6 +90,8 @@ class Options:
         for name in _SWITCHES:
             if getattr(self, name) not in (True, False):
                 raise ModelError(f"{name} is {getattr(self, name)!r}; give True or False.")
+        if not isinstance(self.prior, Real):
+            raise ModelError(f"prior is {self.prior!r}; give 0 for none, or 1 for a weak prior.")
         if self.equal_variances and not as_names(self.continuous, "continuous"):
             raise ModelError(
                 "equal_variances needs continuous indicators; name them, or leave it out."
@@ -93,12 +101,37 @@ class Options:
     def search(self) -> Search:
         return Search(self.starts, self.max_starts, self.threads)
 
+    @cached_property
+    def missing_codes(self) -> Codes:
+        """As texts. In "age=98,99" the column applies to each code."""
+        if isinstance(self.missing, Mapping):
+            return {str(name): _texts(codes) for name, codes in self.missing.items()}
+        codes = []
+        for entry in _texts(self.missing):
+            column = ""
+            for part in entry.split(","):
+                name, equals, code = part.strip().rpartition("=")
+                column = name + equals or column
+                codes.append(column + code)
+        return codes
+
+    def origin(self, frame: pd.DataFrame) -> Origin:
+        kept = None
+        if names := self.listed("keep"):
+            table = Table(frame, MissingCodes.parse((), ()))
+            kept = frame.iloc[:, [table.position(name) for name in names]]
+        return Origin(self.estimator, self.missing_codes, self.weights, self.frequencies, kept)
+
     def frame(self, source: Source) -> pd.DataFrame:
         reading = {name: getattr(self, name) for name in FILE_OPTIONS}
         if isinstance(source, str | PathLike):
             from mlca.data.reading import read_table
 
-            return read_table(fspath(source), **reading)
+            # Words keep a column from being read as numbers. Numeric codes wait for `prepare`,
+            # which leaves the columns in `keep` alone.
+            listed = self.missing_codes if isinstance(self.missing_codes, list) else []
+            words = [code for code in listed if "=" not in code and number_in(code) is None]
+            return read_table(fspath(source), missing=words, **reading)
         for name, value in reading.items():
             if value is not None:
                 raise ModelError(f"{name} is for reading a file; leave it out for a data frame.")
@@ -108,8 +141,8 @@ class Options:
         upper = self.listed("cluster_class_covariates") + self.listed("item_factor_covariates")
         return prepare(
             frame,
-            self.items,
-            continuous=self.continuous,
+            _with_ranges(self.listed("items"), frame),
+            continuous=_with_ranges(self.listed("continuous"), frame),
             cluster=self.cluster,
             covariates=self.covariates,
             cluster_covariates=tuple(dict.fromkeys(upper)),
@@ -117,7 +150,7 @@ class Options:
             group=self.group,
             weights=self.weights,
             frequencies=self.frequencies,
-            missing=self.missing,
+            missing=self.missing_codes,
             categories=self.categories,
             ordinal=ordinal,
         )
@@ -142,6 +175,24 @@ class Options:
 
     def listed(self, option: str) -> tuple[str, ...]:
         return as_names(getattr(self, option), option)
+
+
+def _texts(codes: Any) -> list[str]:
+    several = isinstance(codes, Iterable) and not isinstance(codes, str)
+    return [str(code) for code in (codes if several else [codes])]
+
+
+def _with_ranges(names: tuple[str, ...], frame: Any) -> list[str]:
+    """ "u1-u6" stands for the columns from u1 to u6, unless a column has that name."""
+    found: list[str] = []
+    for name in names:
+        first, dash, last = name.partition("-")
+        columns = list(map(str, getattr(frame, "columns", ()))) if dash else []
+        if first in columns and name not in columns and last in columns[columns.index(first) :]:
+            found += columns[columns.index(first) : columns.index(last) + 1]
+        else:
+            found.append(name)
+    return found
 
 
 _NAMES = tuple(field.name for field in fields(Options))

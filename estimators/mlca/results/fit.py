@@ -1,9 +1,10 @@
 """One fitted model. What is costly is computed when first asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -12,14 +13,20 @@ from mlca.data.dataset import Dataset
 from mlca.engine.problem import Posterior, Problem
 from mlca.engine.quadrature import Points
 from mlca.engine.search import SearchRecord
+from mlca.errors import ModelError, did_you_mean
 from mlca.inference.criteria import classification_entropy, criteria, relative_entropy
 from mlca.inference.information import Information, information
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, uncertainty
 from mlca.model.parameters import Parameters
 from mlca.model.specification import Model
+from mlca.results.forwarding import Forwarded
+from mlca.results.labels import checked_names, checked_order, default_names
+from mlca.results.origin import Origin, SampleFacts, sample_facts
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mlca.results.display import Summary
 
 Status = Literal["ok", "boundary", "unreplicated", "unconverged", "failed"]
 
@@ -31,6 +38,7 @@ class Fit:
     `separating` names the covariate columns that predict a class perfectly. `quadrature_error` is
     how much the log-likelihood changed between `quadrature_points` and the next finer rule.
     An estimator whose errors are not those of maximum likelihood supplies `own_uncertainty`.
+    `names` holds the user's names for the "classes" and the "cluster_classes".
     """
 
     parameters: Parameters
@@ -42,6 +50,8 @@ class Fit:
     quadrature_points: Points
     quadrature_error: float
     own_uncertainty: Callable[["Fit", Errors | None], Uncertainty] | None = None
+    origin: Origin = field(default_factory=Origin)
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     _uncertainties: dict[Errors | None, Uncertainty] = field(default_factory=dict, init=False)
 
     @property
@@ -60,6 +70,24 @@ class Fit:
     def n_parameters(self) -> int:
         return self.parameters.n_parameters
 
+    @cached_property
+    def sample(self) -> SampleFacts:
+        return sample_facts(self.data)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.names.get("classes") or default_names("class", self.model.classes)
+
+    @property
+    def cluster_class_names(self) -> tuple[str, ...]:
+        count = self.model.cluster_classes
+        return self.names.get("cluster_classes") or default_names("cluster class", count)
+
+    @property
+    def usable(self) -> bool:
+        """Whether the search ended at a maximum, so that the fit may be compared with others."""
+        return self.status not in ("unconverged", "failed")
+
     @property
     def status(self) -> Status:
         """The worst thing that is true of the fit."""
@@ -73,7 +101,22 @@ class Fit:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return Problem(self.data, self.model).posterior(self.parameters, self.quadrature_points)
+        found = Problem(self.data, self.model).posterior(self.parameters, self.quadrature_points)
+        if self.status == "failed":
+            return Posterior(*(np.full_like(part, np.nan) for part in vars(found).values()))
+        return found
+
+    @cached_property
+    def prevalence(self) -> Floats:
+        """Each class's share of the persons: the mean posterior probability."""
+        return self.data.counts @ self.posterior.classes / self.n
+
+    @cached_property
+    def cluster_prevalence(self) -> Floats:
+        """Each cluster class's share of the clusters."""
+        if self.model.cluster_classes == 1:
+            return np.ones(1)
+        return self.posterior.cluster_classes.mean(axis=0)
 
     @cached_property
     def classification_entropy(self) -> float:
@@ -83,13 +126,13 @@ class Fit:
     def entropy(self) -> float:
         return relative_entropy(self.classification_entropy, self.n, self.model.classes)
 
-    @property
+    @cached_property
     def cluster_entropy(self) -> float:
         posterior = self.posterior.cluster_classes
         entropy = classification_entropy(posterior, np.ones(len(posterior)))
         return relative_entropy(entropy, len(posterior), self.model.cluster_classes)
 
-    @property
+    @cached_property
     def joint_entropy(self) -> float:
         """Over the pairs of cluster class and class of each person, as Mplus prints it."""
         pairs = self.posterior.pairs
@@ -111,6 +154,9 @@ class Fit:
         """`errors` is "robust" or "observed"; by default robust, given enough clusters."""
         if errors not in self._uncertainties:
             own = self.own_uncertainty
+            if own is None and errors not in (None, *get_args(Errors)):
+                hint = did_you_mean(str(errors), get_args(Errors))
+                raise ModelError(f"errors is {errors!r}, which is no kind of error. {hint}")
             found = own(self, errors) if own else uncertainty(self.information, errors)
             self._uncertainties[errors] = found
         return self._uncertainties[errors]
@@ -118,6 +164,8 @@ class Fit:
     def estimate_arrays(
         self, errors: Errors | Literal["none"] | None = None, level: float = 0.95
     ) -> Estimates:
+        if not 0 < level < 1:
+            raise ModelError(f"level is {level}; give a share between 0 and 1, such as 0.95.")
         skipped = errors == "none" or self.status == "failed"
         return estimates(self.parameters, None if skipped else self.uncertainty(errors), level)  # type: ignore[arg-type]
 
@@ -141,13 +189,105 @@ class Fit:
         return value[()], se.reshape(value.shape)[()]
 
     def reordered(
-        self, classes: Sequence[int] | None = None, cluster_classes: Sequence[int] | None = None
+        self,
+        classes: Sequence[int] | Sequence[str] | None = None,
+        cluster_classes: Sequence[int] | Sequence[str] | None = None,
     ) -> "Fit":
-        """The same fit, with old class `classes[i]` at position i (counted from 0)."""
-        return replace(self, parameters=self.parameters.reordered(classes, cluster_classes))
+        """The same fit, with old class `classes[i]` at position i: by name, or counted from 0."""
+        return self._in_order(
+            {
+                "classes": checked_order("classes", classes, self.class_names),
+                "cluster_classes": checked_order(
+                    "cluster_classes", cluster_classes, self.cluster_class_names
+                ),
+            }
+        )
 
-    def to_dict(self) -> dict[str, Any]:
+    def _in_order(self, orders: dict[str, list[int]]) -> "Fit":
+        names = {key: tuple(old[i] for i in orders[key]) for key, old in self.names.items()}
+        return replace(self, parameters=self.parameters.reordered(**orders), names=names)
+
+    def named(
+        self, classes: Sequence[str] | None = None, cluster_classes: Sequence[str] | None = None
+    ) -> "Fit":
+        """The same fit, with these names in its summary, tables and posteriors."""
+        names = dict(self.names)
+        for key, given in (("classes", classes), ("cluster_classes", cluster_classes)):
+            if given is not None:
+                names[key] = checked_names(key, given, getattr(self.model, key))
+        return replace(self, names=names)
+
+    def posteriors(self) -> "pd.DataFrame":
+        """Class probabilities and the likeliest class of every input row, under its index.
+
+        Rows that the fit left out are present, with missing values.
+        """
+        from mlca.results.assignment import person_table
+
+        return person_table(self, self.data, self.posterior, self.origin.kept)
+
+    def cluster_posteriors(self) -> "pd.DataFrame":
+        """Each cluster's size, likeliest cluster class and empirical Bayes effects."""
+        from mlca.results.assignment import cluster_table
+
+        return cluster_table(self)
+
+    def predict(self, data: "pd.DataFrame | str | PathLike[str]", **options: Any) -> "pd.DataFrame":
+        """`posteriors` for new rows. Their clusters are judged from those rows alone.
+
+        `options` are `missing`, `frequencies`, `keep` and the file options of `mlca.fit`. The
+        fit's own missing codes apply unless others are given.
+        """
+        from mlca.api.prediction import predict
+
+        return predict(self, data, **options)
+
+    def summary(self, errors: Errors | Literal["none"] | None = None) -> "Summary":
+        """The main results, as text or, in a notebook, as HTML."""
+        from mlca.results.summary import summarise
+
+        return summarise(self, errors)
+
+    def to_dict(self, errors: Errors | Literal["none"] | None = None) -> dict[str, Any]:
         """What `simstudy fit --json` prints."""
         from mlca.results.record import record
 
-        return record(self)
+        return record(self, errors)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit as JSON for `mlca.load`, without any person's data."""
+        from mlca.results.saving import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        from mlca.results.labels import model_title
+
+        return (
+            f"<Fit: {model_title(self.model)}; log L {self.loglik:.3f}, "
+            f"{self.n_parameters} parameters, n = {self.n:,}, {self.status}>"
+        )
+
+    def __str__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    absolute_fit = Forwarded()
+    bootstrap_fit = Forwarded()
+    bivariate_residuals = Forwarded()
+    cluster_residuals = Forwarded()
+    wald_test = Forwarded()
+    covariate_tests = Forwarded()
+    invariance_test = Forwarded()
+    equal_shares_test = Forwarded()
+    odds_ratios = Forwarded()
+    item_effects = Forwarded()
+    random_effects = Forwarded()
+    class_shares = Forwarded()
+    cluster_class_shares = Forwarded()
+    cluster_effects = Forwarded()
+    classification_table = Forwarded()
+    separation = Forwarded()
+    diagnose = Forwarded()

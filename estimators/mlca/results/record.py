@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlca.results.messages import Wanted, available_errors, undetermined, warnings
+
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
 
@@ -23,23 +25,53 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def record(fit: "Fit") -> dict[str, Any]:
-    names, *columns = fit.estimate_arrays()
+def overview(fit: "Fit") -> dict[str, Any]:
+    """The figures by which fits are compared."""
+    model = fit.model
+    return {
+        "family": model.family,
+        "classes": model.classes,
+        "cluster_classes": model.cluster_classes,
+        "loglik": fit.loglik,
+        "n_parameters": fit.n_parameters,
+        "n": fit.n,
+        "n_clusters": fit.n_clusters,
+        **fit.criteria,
+        "entropy": fit.entropy,
+        "cluster_entropy": fit.cluster_entropy,
+        "joint_entropy": fit.joint_entropy,
+        "smallest_class": float(fit.prevalence.min()),
+        "smallest_cluster_class": float(fit.cluster_prevalence.min()),
+        "status": fit.status,
+        "hits": fit.search.hits,
+        "starts": fit.search.starts,
+    }
+
+
+def record(fit: "Fit", errors: Wanted = None) -> dict[str, Any]:
+    found, notes = available_errors(fit, errors)
+    names, *columns = fit.estimate_arrays("none" if found is None else errors)
+    estimates = [
+        {"parameter": name.name, "kind": name.kind}
+        | dict(zip(("estimate", "se", "lower", "upper"), values, strict=True))
+        for name, *values in zip(names, *columns, strict=True)
+    ]
     return plain(
         {
-            "loglik": fit.loglik,
-            "n_parameters": fit.n_parameters,
-            "n": fit.n,
-            "n_clusters": fit.n_clusters,
-            "status": fit.status,
+            **overview(fit),
+            "estimator": fit.origin.estimator,
             "flags": fit.flags,
-            **asdict(fit.model),
-            **fit.criteria,
-            "entropy": fit.entropy,
-            "estimates": [
-                {"parameter": name.name, "kind": name.kind}
-                | dict(zip(("estimate", "se", "lower", "upper"), values, strict=True))
-                for name, *values in zip(names, *columns, strict=True)
-            ],
+            "messages": warnings(fit, found) + notes,
+            "separating": fit.separating,
+            "undetermined": undetermined(fit, found),
+            "dropped": dict(fit.data.dropped),
+            "model": asdict(fit.model),
+            "class_names": fit.class_names,
+            "cluster_class_names": fit.cluster_class_names,
+            "prevalence": fit.prevalence,
+            "cluster_prevalence": fit.cluster_prevalence,
+            "errors": found and found.method,
+            "scaling_factor": found and found.scaling_factor,
+            "estimates": [] if fit.status == "failed" else estimates,
         }
     )

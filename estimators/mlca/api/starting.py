@@ -1,0 +1,74 @@
+"""Starting values from another fit, from plain values or from a file of either."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlca.data.dataset import Variables
+from mlca.errors import ModelError
+from mlca.model.parameters import Parameters
+from mlca.model.plain import values_of
+from mlca.model.specification import Model
+from mlca.model.values import parameters_from_values
+from mlca.results.fit import Fit
+from mlca.results.saving import is_saved_fit, restored
+
+_MEASUREMENT = ("item_probabilities", "means", "variances")
+
+
+def starting_values(start: Any, model: Model, variables: Variables) -> Parameters:
+    if isinstance(start, str | PathLike):
+        start = _read(Path(start).expanduser())
+    if isinstance(start, Fit):
+        start = start.parameters
+    if isinstance(start, Parameters):
+        return _carried_over(start, model, variables)
+    if isinstance(start, list | tuple | np.ndarray):
+        start = {"item_probabilities" if variables.items else "means": start}
+    if not isinstance(start, Mapping):
+        raise ModelError(f"start is {start!r}; give a fit, a table of values or a file of either.")
+    try:
+        return parameters_from_values(start, model=model, variables=variables)
+    except ModelError as error:
+        raise ModelError(f"start: {error}") from None
+
+
+def _read(path: Path) -> Any:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        values = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(
+            f"start: {path} cannot be read ({error}); give a saved fit, or values as TOML or JSON."
+        ) from None
+    return restored(values, path) if is_saved_fit(values) else values
+
+
+def _carried_over(start: Parameters, model: Model, variables: Variables) -> Parameters:
+    """All values of the same model; of another model, the classes that it measured."""
+    theirs = start.variables
+    for what, old, new in (
+        ("classes", start.model.classes, model.classes),
+        ("indicators", theirs.indicators, variables.indicators),
+        ("categories", theirs.categories, variables.categories),
+    ):
+        if old != new:
+            raise ModelError(
+                f"start has the {what} {old} and the model has {new}; make them agree."
+            )
+    unrestricted = {"fixed": (), "equal": (), "prior": 0.0}
+    same = replace(start.model, **unrestricted) == replace(model, **unrestricted)  # type: ignore[arg-type]
+    if same and theirs.covariates == variables.covariates:
+        return start
+    values = {key: value for key, value in values_of(start).items() if key in _MEASUREMENT}
+    if start.model.free_items and not (model.free_items and model.group == start.model.group):
+        values = {key: next(iter(by_group.values())) for key, by_group in values.items()}
+    if model.equal_variances:
+        values["variances"] = start.variances.mean(axis=(0, 1))
+    return parameters_from_values(values, model=model, variables=variables)

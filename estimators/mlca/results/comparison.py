@@ -1,0 +1,223 @@
+"""Several fits to the same rows, side by side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Seed
+from mlca.errors import ModelError, did_you_mean
+from mlca.inference.bootstrap import bootstrap_test
+from mlca.model.specification import Model
+from mlca.results.display import Section, Summary, fixed, p_value
+from mlca.results.fit import Fit
+from mlca.results.labels import model_title
+from mlca.results.record import overview, plain
+from mlca.results.summary import CRITERIA, sample_sentences
+
+KEYS = ["family", "classes", "cluster_classes"]
+# A larger model may fall this far short of a smaller one through the tolerance of the quadrature.
+_SHORTFALL = 0.02
+
+
+def structure(
+    model: Model, fewer_classes: int = 0, fewer_cluster_classes: int = 0
+) -> tuple[int, int, int, bool]:
+    """Equal for two spellings of one model, such as models 2 and 3 with two classes."""
+    classes = model.classes - fewer_classes
+    uppers = model.cluster_classes - fewer_cluster_classes
+    if classes == 1 and not model.item_factor:
+        uppers = min(uppers, 1)
+    return classes, uppers, min(model.intercept_dimensions, classes - 1), model.item_factor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """`table` has a row for each of `fits`. `skipped` says which cells were left out, and why."""
+
+    fits: tuple[Fit, ...]
+    skipped: tuple[str, ...] = ()
+    vlmr: bool = True
+    bootstrap: int = 0
+    seed: Seed = 0
+
+    def __iter__(self) -> Iterator[Fit]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def fit(
+        self, classes: int, cluster_classes: int | None = None, family: int | None = None
+    ) -> Fit:
+        """The one fit of this description."""
+        found = [
+            fit
+            for fit in self.fits
+            if fit.model.classes == classes
+            and cluster_classes in (None, fit.model.cluster_classes)
+            and family in (None, fit.model.family)
+        ]
+        if len(found) != 1:
+            raise ModelError(
+                f"{len(found)} fits have classes = {classes}, cluster_classes = {cluster_classes} "
+                f"and family = {family}; give those of one row of the table."
+            )
+        return found[0]
+
+    def best(self, criterion: str = "bic") -> Fit:
+        """The fit with the lowest criterion. One that failed or did not converge never wins."""
+        known = self.fits[0].criteria
+        if criterion not in known:
+            raise ModelError(f"criterion is {criterion!r}. {did_you_mean(criterion, known)}")
+        if (winner := self._winners.get(criterion)) is None:
+            raise ModelError(
+                f"No converged fit has a value of {criterion}; see the table's status column, "
+                "and name the cluster for criteria that count clusters."
+            )
+        return winner
+
+    @cached_property
+    def _winners(self) -> dict[str, Fit]:
+        usable = [fit for fit in self.fits if fit.usable]
+        return {
+            name: usable[int(np.argmin(values))]
+            for name in self.fits[0].criteria
+            for values in [[fit.criteria[name] for fit in usable]]
+            if np.isfinite(values).any()
+        }
+
+    @cached_property
+    def _by_structure(self) -> dict[Any, Fit]:
+        return {structure(fit.model): fit for fit in self.fits}
+
+    def _smaller(self, fit: Fit, *fewer: int) -> Fit | None:
+        """The fit with fewer classes or cluster classes, if both can be trusted."""
+        null = self._by_structure.get(structure(fit.model, *fewer))
+        return null if null is not None and null.usable and fit.usable else None
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Tests are of the model with one class fewer; `cluster_bootstrap_*`, one cluster class."""
+        rows = [
+            overview(fit) | {"flags": ", ".join(fit.flags)} | self._tests(fit) for fit in self.fits
+        ]
+        return pd.DataFrame(rows)
+
+    def _tests(self, fit: Fit) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        for prefix, null in (
+            ("", self._smaller(fit, 1, 0)),
+            ("cluster_", self._smaller(fit, 0, 1)),
+        ):
+            if null is None or null.n_parameters >= fit.n_parameters:
+                continue
+            columns[f"{prefix}lr"] = max(2 * (fit.loglik - null.loglik), 0.0)
+            if self.bootstrap:
+                test = bootstrap_test(null, fit, draws=self.bootstrap, seed=self.seed)
+                columns[f"{prefix}bootstrap_p"] = test.p_value
+                columns[f"{prefix}bootstrap_draws"] = test.draws
+                columns[f"{prefix}bootstrap_at_floor"] = test.at_floor
+        return columns
+
+    @cached_property
+    def messages(self) -> list[str]:
+        texts = []
+        for fit in self.fits:
+            title = model_title(fit.model).capitalize()
+            nulls = [self._smaller(fit, 1, 0), self._smaller(fit, 0, 1)]
+            if not fit.usable:
+                texts.append(f"{title} has the status {fit.status}, so it is not chosen or tested.")
+            elif any(null and null.loglik > fit.loglik + _SHORTFALL for null in nulls):
+                texts.append(f"{title} fits worse than a smaller model; ask for more starts.")
+            elif fit.status == "unreplicated":
+                texts.append(f"{title} was reached by one start only; ask for more starts.")
+        return texts + [f"Skipped: {text}" for text in self.skipped]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `simstudy fit --json` prints for several models."""
+        best = {
+            name: {key: getattr(fit.model, key) for key in KEYS}
+            for name, fit in self._winners.items()
+        }
+        return plain(
+            {
+                "n": self.fits[0].n,
+                "dropped": dict(self.fits[0].data.dropped),
+                "models": self.table.to_dict("records"),
+                "best": best,
+                "messages": self.messages,
+            }
+        )
+
+    def summary(self) -> Summary:
+        """The table in parts, as text or, in a notebook, as HTML."""
+        first = self.fits[0]
+        sections = [Section("Comparison of models", self._fits(), sample_sentences(first))]
+        for unit, suffix in [("persons", "")] + [("clusters", "_clusters")] * bool(
+            first.n_clusters
+        ):
+            heading = f"Criteria with n = {unit} (* lowest among the converged fits)"
+            sections.append(Section(heading, self._criteria(suffix)))
+        sections += self._test_sections()
+        if self.messages:
+            sections.append(Section("Take note", notes=self.messages))
+        return Summary(sections)
+
+    def _shown(self, columns: dict[str, Any]) -> pd.DataFrame:
+        """Under the keys that differ between rows."""
+        keys = [key for key in KEYS if key == "classes" or (self.table[key] != 1).any()]
+        labels = [key.replace("family", "model").replace("_", " ") for key in keys]
+        index = pd.MultiIndex.from_frame(self.table[keys], names=labels)
+        return pd.DataFrame({name: list(cells) for name, cells in columns.items()}, index=index)
+
+    def _fits(self) -> pd.DataFrame:
+        table = self.table
+        return self._shown(
+            {
+                "parameters": table["n_parameters"],
+                "log L": table["loglik"].map(fixed),
+                "entropy": table["entropy"].map(fixed),
+                "smallest class": table["smallest_class"].map(fixed),
+                "hits": [f"{fit.search.hits}/{fit.search.starts}" for fit in self.fits],
+                "status": table["status"],
+            }
+        )
+
+    def _criteria(self, suffix: str) -> pd.DataFrame:
+        return self._shown(
+            {
+                label: [
+                    fixed(fit.criteria[name + suffix], 1)
+                    + ("*" if fit is self._winners.get(name + suffix) else " ")
+                    for fit in self.fits
+                ]
+                for name, label in CRITERIA.items()
+                if name + suffix in self.fits[0].criteria
+            }
+        )
+
+    def _test_sections(self) -> Iterator[Section]:
+        table = self.table
+        for prefix, noun in (("", "class"), ("cluster_", "cluster class")):
+            if f"{prefix}lr" not in table:
+                continue
+            columns, notes = {"LR": [fixed(value, 2) for value in table[f"{prefix}lr"]]}, []
+            if self.bootstrap:
+                floor = table[f"{prefix}bootstrap_at_floor"].eq(True)
+                cells = table[f"{prefix}bootstrap_p"].map(p_value)
+                columns["bootstrap p"] = list(cells + floor.map({True: "+", False: " "}))
+                notes += ["+ No draw exceeded the data; more draws may lower p."] * bool(
+                    floor.any()
+                )
+            tested = table[f"{prefix}lr"].notna().to_numpy()
+            yield Section(f"Tests against one {noun} fewer", self._shown(columns)[tested], notes)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

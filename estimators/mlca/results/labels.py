@@ -1,0 +1,73 @@
+"""What classes and models are called."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mlca.errors import ModelError, did_you_mean
+from mlca.model.specification import Model
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+_STRUCTURES = {"normal": "normal random intercepts", "factor": "a factor on the random intercepts"}
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def model_title(model: Model) -> str:
+    parts = [counted(model.classes, "class")]
+    if model.cluster_classes > 1:
+        parts.append(counted(model.cluster_classes, "cluster class"))
+    if model.intercept_dimensions:
+        parts.append(_STRUCTURES[str(model.between)])
+    if model.item_factor:
+        parts.append("an item factor")
+    return f"model {model.family} with {', '.join(parts)}"
+
+
+def default_names(noun: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{noun} {number}" for number in range(1, count + 1))
+
+
+def _entries(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",")]
+    return list(given) if isinstance(given, Iterable) else [given]
+
+
+def checked_names(field: str, given: Sequence[str], count: int) -> tuple[str, ...]:
+    names = tuple(map(str, _entries(given)))
+    if len(names) != count or len(set(names) - {""}) != count:
+        raise ModelError(f"The names of the {field} are {list(names)}; give {count} that differ.")
+    return names
+
+
+def checked_order(field: str, given: Any, names: tuple[str, ...]) -> list[int]:
+    """Positions from 0, given as such or by name."""
+    if given is None:
+        return list(range(len(names)))
+    entries = _entries(given)
+    for entry in entries:
+        if isinstance(entry, str) and entry not in names:
+            raise ModelError(f"None of the {field} is {entry!r}. {did_you_mean(entry, names)}")
+    order = [names.index(entry) if isinstance(entry, str) else entry for entry in entries]
+    if len(order) != len(names) or set(order) != set(range(len(names))):
+        raise ModelError(
+            f"The order of the {field} is {entries}; give each of the {len(names)} once, by name "
+            "or counted from 0."
+        )
+    return [int(position) for position in order]
+
+
+def renamed(fit: "Fit", text: str) -> str:
+    """`text` with the user's names in place of "class 2" and "cluster class 1"."""
+
+    def name(match: re.Match[str]) -> str:
+        names = fit.cluster_class_names if match[1] else fit.class_names
+        return names[int(match[2]) - 1] if int(match[2]) <= len(names) else match[0]
+
+    return re.sub(r"(?<![\w=])(cluster )?class ([1-9]\d*)\b", name, text) if fit.names else text

@@ -1,0 +1,121 @@
+"""A fit's status, flags and kind of standard errors, in plain sentences."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from mlca.errors import ModelError
+from mlca.inference.uncertainty import Errors, Uncertainty
+from mlca.model.estimands import estimand_values, estimands
+from mlca.results.labels import counted, renamed
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+Wanted = Errors | Literal["none"] | None
+
+_FLAGS = {
+    "boundary_probability": (
+        "Some item probabilities are exactly 0 or 1, and have no standard error. That is common; "
+        "prior = 1 keeps them inside."
+    ),
+    "boundary_share": (
+        "A class or cluster class has a share of 0, overall or within a cluster class, so its "
+        "logit is infinite. Fewer classes may do."
+    ),
+    "boundary_variance": (
+        "A random effect has a variance of 0 or a correlation of ±1. A simpler cluster structure "
+        "fits as well, and standard errors hold that value fixed."
+    ),
+}
+_MOST_NAMED = 12
+
+
+def available_errors(fit: "Fit", errors: Wanted) -> tuple[Uncertainty | None, list[str]]:
+    """The errors asked for and what to say of them. Without a choice, their absence is no fault."""
+    if errors == "none" or fit.status == "failed":
+        return None, []
+    try:
+        found = fit.uncertainty(errors)
+    except ModelError as error:
+        if errors is not None:
+            raise
+        return None, [str(error)]
+    return found, [_method(fit, found, errors)]
+
+
+def _method(fit: "Fit", found: Uncertainty, errors: Wanted) -> str:
+    units = counted(fit.n_clusters or fit.n, "cluster" if fit.n_clusters else "person")
+    few = (fit.n_clusters or fit.n) <= fit.n_parameters
+    shortage = f"{units} are too few for robust errors of {fit.n_parameters} parameters"
+    if found.method == "robust":
+        text = f"Standard errors are robust (sandwich, MLR) over {units}"
+        if np.isfinite(found.scaling_factor):
+            text += f"; the scaling factor is {found.scaling_factor:.4f}"
+        return f"{text}. Take care: {shortage}." if few else f"{text}."
+    if found.method != "observed":
+        return f"Standard errors: {found.method}."
+    text = "Standard errors come from the observed information"
+    text += f", because {shortage}." if few and errors is None else "."
+    if fit.sample.weighted:
+        text += " They do not allow for the sampling weights."
+    if fit.n_clusters and fit.model.family == 1:
+        text += " They do not allow for the clusters."
+    return text
+
+
+def undetermined(fit: "Fit", found: Uncertainty | None) -> list[str]:
+    """The parameters that can change without changing the likelihood."""
+    if found is None or not found.flat.size:
+        return []
+    flat = found.undetermined(found.gradients(fit.parameters, estimand_values, stacked=True))
+    return [name.name for name, loose in zip(estimands(fit.parameters), flat, strict=True) if loose]
+
+
+def search_sentence(fit: "Fit") -> str:
+    starts = counted(fit.search.starts, "start")
+    return f"The best log-likelihood was reached by {fit.search.hits} of {starts}."
+
+
+def warnings(fit: "Fit", found: Uncertainty | None) -> list[str]:
+    if fit.status == "failed":
+        return [
+            "No start reached a usable maximum, so there are no estimates. Use fewer classes or, "
+            "with continuous indicators, equal_variances."
+        ]
+    texts = []
+    if not fit.search.converged:
+        texts.append(
+            "The optimiser stopped short of a maximum; do not report these estimates. "
+            "Try fewer classes, or prior = 1."
+        )
+    if fit.search.hits == 1 and fit.search.starts > 1:
+        texts.append(
+            "Only one start reached this maximum, so a higher one may exist; ask for more starts."
+        )
+    texts += [_flag(fit, flag) for flag in fit.flags]
+    # Thresholds and logits restate probabilities and shares.
+    loose = undetermined(fit, found)
+    loose = [name for name in loose if "threshold[" not in name and "logit[" not in name] or loose
+    if loose:
+        more = f", and {len(loose) - _MOST_NAMED} more" * (len(loose) > _MOST_NAMED)
+        texts.append(
+            "The model is not identified: other values fit equally well for "
+            f"{renamed(fit, '; '.join(loose[:_MOST_NAMED]))}{more}. They have no standard errors. "
+            "Use fewer classes, more items or restrictions."
+        )
+    return texts
+
+
+def _flag(fit: "Fit", flag: str) -> str:
+    if flag == "separation":
+        return (
+            f"Separation: {', '.join(fit.separating)} predicts a class almost perfectly, so the "
+            "size and error of its slope mean nothing. Merge its levels, or leave it out."
+        )
+    if flag == "quadrature":
+        return (
+            f"The integration is inexact: the finest rule still moved the log-likelihood by "
+            f"{fit.quadrature_error:.3g}. Use between = factor or between = classes."
+        )
+    return _FLAGS.get(flag, f"The estimator reports {flag.replace('_', ' ')}.")

@@ -1,0 +1,69 @@
+"""What a fit remembers about its input, apart from the rows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mlca.data.dataset import MISSING, Covariate, Dataset
+
+Codes = list[str] | dict[str, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The options that new rows are read with. `kept` is a frame of columns to carry along."""
+
+    estimator: str = "one-step"
+    missing: Codes = field(default_factory=list)
+    weights: str | None = None
+    frequencies: str | None = None
+    kept: Any = None
+
+
+@dataclass(frozen=True)
+class SampleFacts:
+    """Totals that describe the rows used, from which a study can draw similar samples.
+
+    missing     indicator -> the share of persons without an answer
+    covariates  name -> "level" ("person" or "cluster"), and "mean" and "sd", or else "shares"
+    """
+
+    n: int
+    rows: int
+    dropped: dict[str, int]
+    weighted: bool
+    cluster_sizes: list[int] | None
+    missing: dict[str, float]
+    covariates: dict[str, dict[str, Any]]
+
+
+def sample_facts(data: Dataset) -> SampleFacts:
+    absent = [*(data.responses == MISSING).T, *np.isnan(data.measurements).T]
+    sizes = None if data.clusters is None else np.bincount(data.clusters, data.persons)
+    return SampleFacts(
+        n=data.n,
+        rows=len(data),
+        dropped=dict(data.dropped),
+        weighted=data.weights is not None,
+        cluster_sizes=None if sizes is None else sizes.round().astype(int).tolist(),
+        missing={
+            name: float(data.persons[flags].sum() / data.n)
+            for name, flags in zip(data.variables.indicators, absent, strict=True)
+        },
+        covariates={each.name: _distribution(data, each) for each in data.variables.covariates},
+    )
+
+
+def _distribution(data: Dataset, covariate: Covariate) -> dict[str, Any]:
+    values, weights, level = data.covariates[covariate.name], data.counts, "person"
+    if data.clusters is not None:
+        by_cluster = values[data.cluster_rows]
+        if (values == by_cluster[data.clusters]).all():
+            values, weights, level = by_cluster, np.ones(len(by_cluster)), "cluster"
+    if covariate.levels is not None:
+        totals = np.bincount(values.astype(np.intp), weights, len(covariate.levels))
+        return {"level": level, "shares": (totals / totals.sum()).tolist()}
+    mean = float(np.average(values, weights=weights))
+    sd = float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))
+    return {"level": level, "mean": mean, "sd": sd}

@@ -1,0 +1,221 @@
+"""What is shown of one fit."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from mlca.results.display import Section, Summary, fixed, number, p_value
+from mlca.results.labels import counted, model_title, renamed
+from mlca.results.messages import Wanted, available_errors, search_sentence, warnings
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+CRITERIA = {
+    "aic": "AIC",
+    "aic3": "AIC3",
+    "bic": "BIC",
+    "caic": "CAIC",
+    "abic": "adjusted BIC",
+    "icl_bic": "ICL-BIC",
+}
+_EFFECTS = (
+    *("intercept_variance", "intercept_covariance", "intercept_loading"),
+    *("factor_variance", "factor_covariance", "factor_mean", "factor_slope", "loading"),
+)
+
+
+class _Row(NamedTuple):
+    labels: tuple[str, ...]
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+
+    def cell(self, form: Callable[[float], str]) -> str:
+        return form(self.estimate) + ("" if math.isnan(self.se) else f" ({form(self.se)})")
+
+
+_Rows = dict[str, list[_Row]]
+
+
+def summarise(fit: "Fit", errors: Wanted = None) -> Summary:
+    found, notes = available_errors(fit, errors)
+    title = model_title(fit.model).capitalize()
+    opening = [*sample_sentences(fit), f"Status: {fit.status}. {search_sentence(fit)}", *notes]
+    sections = [Section(title, notes=[*opening, *_settings(fit)])]
+    if cautions := warnings(fit, found):
+        sections.append(Section("Take note", notes=cautions))
+    if fit.status == "failed":
+        return Summary(sections)
+    rows: _Rows = defaultdict(list)
+    names, *columns = fit.estimate_arrays("none" if found is None else errors)
+    for name, *values in zip(names, *columns, strict=True):
+        rows[name.kind].append(_Row(name.labels, *values))
+    sections.append(_criteria(fit))
+    sections += [*_shares(fit, rows), *_measurement(fit, rows), *_slopes(fit, rows)]
+    sections += _effects(fit, rows)
+    return Summary(sections)
+
+
+def sample_sentences(fit: "Fit") -> list[str]:
+    sample = fit.sample
+    text = f"Used {counted(sample.rows, 'row')}"
+    if sample.rows != sample.n:
+        text += f" for {counted(sample.n, 'person')}"
+    if sizes := sample.cluster_sizes:
+        text += f" in {counted(len(sizes), 'cluster')} of {min(sizes):,} to {max(sizes):,}"
+    text += ", with sampling weights" * sample.weighted
+    reasons = "; ".join(f"{reason}: {count:,}" for reason, count in sample.dropped.items())
+    dropped = f"{sum(sample.dropped.values()):,} ({reasons})" if reasons else "none"
+    return [f"{text}. Dropped {dropped}."]
+
+
+def _settings(fit: "Fit") -> Iterator[str]:
+    model = fit.model
+    if fit.origin.estimator != "one-step":
+        yield f"Estimator: {fit.origin.estimator}."
+    for rule in model.fixed:
+        within = fit.class_names[rule.latent_class - 1]
+        yield f"Fixed: P({rule.item} = {rule.category} | {within}) = {rule.probability:g}."
+    for tie in model.equal:
+        terms = (f"P({item} | {fit.class_names[t - 1]})" for item, t in tie.members)
+        yield f"Equal: {' = '.join(terms)}."
+    if model.prior:
+        yield f"Estimates are posterior modes under prior = {model.prior:g}."
+    if model.free_items:
+        yield "With free item probabilities, a class need not mean the same in every group."
+
+
+def _criteria(fit: "Fit") -> Section:
+    sizes = {"persons": ""} | ({"clusters": "_clusters"} if fit.n_clusters else {})
+    cells = {
+        label: [fixed(fit.criteria.get(name + suffix, math.nan), 2) for suffix in sizes.values()]
+        for name, label in CRITERIA.items()
+    }
+    notes = []
+    if fit.model.classes > 1:
+        notes.append(f"Entropy {fit.entropy:.3f}")
+        if fit.model.cluster_classes > 1:
+            notes[0] += f"; of cluster classes {fit.cluster_entropy:.3f}"
+            notes[0] += f"; joint, as Mplus prints it, {fit.joint_entropy:.3f}"
+        notes[0] += "."
+    heading = f"Log-likelihood {fit.loglik:.3f} with {counted(fit.n_parameters, 'parameter')}"
+    return Section(heading, pd.DataFrame(cells, index=[f"n = {unit}" for unit in sizes]), notes)
+
+
+def _by_class(
+    fit: "Fit", rows: list[_Row], place: int, form: Callable[[float], str], blank: str = ""
+) -> dict[str, dict[str, str]]:
+    """Cells by row label and then by class, which is the label at `place`."""
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in rows:
+        others = list(row.labels)
+        column = renamed(fit, others.pop(place))
+        cells[", ".join(others) or blank][column] = row.cell(form)
+    return cells
+
+
+def _table(cells: dict[str, dict[str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(list(cells.values()), index=list(cells))
+
+
+def _shares(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+    model = fit.model
+    for heading, kind, names, shares, of, varying in (
+        (
+            "Class shares",
+            "class_share",
+            fit.class_names,
+            fit.prevalence,
+            "persons",
+            model.class_covariates or model.intercept_dimensions,
+        ),
+        (
+            "Cluster-class shares",
+            "cluster_class_share",
+            fit.cluster_class_names,
+            fit.cluster_prevalence,
+            "clusters",
+            model.cluster_class_covariates,
+        ),
+    ):
+        if len(names) == 1:
+            continue
+        cells = {f"all {of}": dict(zip(names, map(fixed, shares), strict=True))}
+        # Shares at covariates of zero would describe nobody in particular.
+        if not varying:
+            found = _by_class(fit, rows[kind], -1, fixed, f"all {of}")
+            cells |= {renamed(fit, label): each for label, each in found.items()}
+        yield Section(heading, _table(cells))
+
+
+def _measurement(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+    variables = fit.parameters.variables
+    notes = ["These hold where the item factor is 0."] * fit.model.item_factor
+    items = zip(variables.items, variables.categories, strict=True)
+    complements = {f"{item}={labels[0]}" for item, labels in items if len(labels) == 2}
+    shown = [row for row in rows["item_probability"] if row.labels[-1] not in complements]
+    for heading, chosen, form in (
+        ("Item probabilities", shown, fixed),
+        ("Means", rows["mean"], number),
+        ("Variances", rows["variance"], number),
+    ):
+        if chosen:
+            heading += " (standard errors)" * any(row.se > 0 for row in chosen)
+            yield Section(heading, _table(_by_class(fit, chosen, -2, form)), notes)
+
+
+def _slopes(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+    for level, names in (("class", fit.class_names), ("cluster_class", fit.cluster_class_names)):
+        if not rows[f"{level}_slope"]:
+            continue
+        intercepts = [
+            row._replace(labels=(*row.labels, "(intercept)")) for row in rows[f"{level}_logit"]
+        ]
+        # Class by class, keeping the order within each.
+        place = {f"{level.replace('_', ' ')} {t + 1}": t for t in range(len(names))}
+        chosen = sorted(intercepts + rows[f"{level}_slope"], key=lambda row: place[row.labels[-2]])
+        cells = {
+            ", ".join([*(renamed(fit, label) for label in row.labels[:-1]), row.labels[-1]]): (
+                _coefficient(row)
+            )
+            for row in chosen
+        }
+        heading = f"Predictors of the {level.replace('_', ' ')}, against {names[-1]}"
+        yield Section(heading, _table(cells))
+
+
+def _coefficient(row: _Row) -> dict[str, str]:
+    odds, lower, upper = (
+        number(math.inf if value > 700 else math.exp(value))
+        for value in (row.estimate, row.lower, row.upper)
+    )
+    slope = row.labels[-1] != "(intercept)"
+    return {
+        "logit": number(row.estimate),
+        "se": number(row.se),
+        "p": p_value(math.erfc(abs(row.estimate / row.se) / math.sqrt(2))),
+        "odds ratio": odds * slope,
+        "95% interval": f"{lower} to {upper}" * (slope and not math.isnan(row.se)),
+    }
+
+
+def _effects(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+    cells = {
+        renamed(fit, ", ".join([kind.replace("_", " "), *row.labels])): {
+            name: number(value) for name, value in zip(row._fields[1:], row[1:], strict=True)
+        }
+        for kind in _EFFECTS
+        for row in rows[kind]
+    }
+    notes = []
+    if fit.model.intercept_dimensions:
+        notes.append(f"Random intercepts are against {fit.class_names[-1]}.")
+    if fit.model.item_factor:
+        notes.append(f"The loading of {fit.parameters.variables.indicators[0]} is 1.")
+    if cells:
+        yield Section("Random effects, with 95% intervals", _table(cells), notes)
