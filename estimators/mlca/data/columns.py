@@ -57,7 +57,17 @@ class Column:
         return flags if flags.any() else None
 
     def take(self, rows: Integers | None) -> "Column":
-        return self if rows is None else replace(self, values=self.values[rows])
+        """These rows. Text becomes numbers if all its words were in the other rows."""
+        if rows is None:
+            return self
+        taken = replace(self, values=self.values[rows])
+        if self.kind != "text":
+            return taken
+        codes, numbers = taken.distinct()
+        labels = taken.labelled(numbers)
+        if any(isinstance(label, str) for label in labels):
+            return taken
+        return replace(self, values=np.array([*labels, np.nan])[codes], kind="numbers", labels=None)
 
     def labelled(self, numbers: list[Any]) -> tuple[Label, ...]:
         if self.labels is None:

@@ -211,6 +211,13 @@ def test_dropped_rows_are_counted_and_leave_no_categories():
     assert mlca.to_frame(data).index.tolist() == list("psu")
 
 
+def test_words_in_dropped_rows_leave_a_column_numeric():
+    frame = pd.DataFrame({"y": [None, 0, 1, 1], "x": ["(euros)", "-2.5", "10", "-1"]})
+    data = mlca.prepare(frame, "y", covariates="x")
+    assert data.variables.covariates == (mlca.Covariate("x"),)
+    assert data.covariates["x"].tolist() == [-2.5, 10, -1]
+
+
 def test_frequency_table():
     data = mlca.prepare(pd.DataFrame({"y": [0, 1, 2], "n": [5, 7, 0]}), "y", frequencies="n")
     assert (data.n, data.variables.categories) == (12, ((0, 1),))
