@@ -1,3 +1,6 @@
+from . import analysis as analysis
+from .analysis.labelled import netcdf as netcdf
+from .analysis.labelled import open as open
 from .design.from_fit import design_from_fit as design_from_fit
 from .design.load import Condition as Condition
 from .design.load import Design as Design
@@ -13,6 +16,8 @@ from .execute.submit import submit as submit
 from .replicate.exporting import export as export
 from .replicate.exporting import export_mplus as export_mplus
 from .replicate.generation import generate as generate
+from .report.overview import summary as summary
+from .report.results import table as table
 from .store.progress import status as status
 from .store.reader import Store as Store
 from .store.rewrite import compact as compact

@@ -1,0 +1,1 @@
+"""Which model each rule chooses in each replication."""

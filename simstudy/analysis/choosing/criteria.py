@@ -1,0 +1,106 @@
+"""The model that each criterion and rule chooses in each replication."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mlca import Model
+from mlca.arrays import Floats
+from simstudy.analysis.choosing import rules as rule_book
+from simstudy.analysis.choosing.settings import (
+    LEVELS,
+    MIXED,
+    Decisions,
+    Settings,
+    columns_of,
+    settled,
+)
+from simstudy.analysis.study import Grid, Study, listed
+from simstudy.design.load import Condition
+from simstudy.design.plan import FitPart
+from simstudy.errors import StudyError
+from simstudy.variables import CRITERIA, TABLES
+
+
+def by_criteria(study: Study, settings: Settings) -> Iterator[tuple[Condition, Decisions]]:
+    rules = [rule for rule in rule_book.RULES if settings.uses(rule)]
+    if rules:
+        names = (name for rule in rules for name in settings.criteria_of(rule))
+        needed = list(dict.fromkeys(part for name in names for part in name.split("/")))
+        columns = [name for name in needed if name in CRITERIA]
+        columns += list(TABLES["fits"]) if settings.penalties else []
+        for condition, rows in study.rows("fits", columns):
+            grid = Grid(condition, rows)
+            values = {name: _criterion(name, grid, rows, settings) for name in needed}
+            for found in _in_condition(condition, grid, values, rules, settings):
+                yield condition, found
+
+
+def _criterion(name: str, grid: Grid, rows: pd.DataFrame, settings: Settings) -> Floats:
+    if name in CRITERIA:
+        return grid.values(name)
+    penalty = settings.penalties[name]
+    charge = penalty(rows) if callable(penalty) else penalty * rows["n_parameters"]
+    if np.shape(charge) != (len(rows),):
+        raise StudyError(f"penalties has {name!r}, which must give one number for each fit.")
+    return grid.spread(np.asarray(charge, float)) - 2 * grid.values("loglik")
+
+
+def _in_condition(
+    condition: Condition,
+    grid: Grid,
+    values: Mapping[str, Floats],
+    rules: Sequence[str],
+    settings: Settings,
+) -> Iterator[Decisions]:
+    groups: dict[tuple[str, str], list[FitPart]] = {}
+    families = listed(settings.families or range(1, 8))
+    for part in condition.parts.values():
+        if isinstance(part, FitPart) and part.candidate.model.family in families:
+            groups.setdefault((part.variant, part.estimator), []).append(part)
+    usable_fits = grid.usable(settings.unusable)
+    for (variant, estimator), parts in groups.items():
+        parts.sort(key=lambda part: _size(part.candidate.model))
+        if len(parts) < 2 or not (found := columns_of(grid, parts)):
+            continue
+        (columns, complete), models = found, [part.candidate.model for part in parts]
+        usable, scores = usable_fits[:, columns].T, {}
+        for name, array in values.items():
+            known = usable & np.isfinite(array[:, columns].T)
+            # Data without clusters have no criteria that count them.
+            if known.any() or not usable.any():
+                scores[name] = np.where(known, array[:, columns].T, np.inf)
+        troubled, levels = ~usable.all(axis=0), _open_levels(models)
+        for rule in rules:
+            pairs = {name: name.split("/") for name in settings.criteria_of(rule)}
+            pairs = {name: pair for name, pair in pairs.items() if set(pair) <= scores.keys()}
+            if levels == ["classes"] and not settings.criteria:
+                pairs.pop(MIXED, None)
+            if pairs and rule_book.applies(rule, models):
+                lower = np.stack([scores[pair[0]] for pair in pairs.values()], axis=1)
+                upper = lower
+                if any(len(pair) > 1 for pair in pairs.values()):
+                    upper = np.stack([scores[pair[-1]] for pair in pairs.values()], axis=1)
+                chosen = rule_book.RULES[rule](models, lower, upper)
+                labels = {
+                    "variant": variant,
+                    "estimator": estimator,
+                    "rule": rule,
+                    "criterion": list(pairs),
+                }
+                yield settled(
+                    labels, models, levels, chosen, grid, complete, troubled, settings.failures
+                )
+
+
+def _size(model: Model) -> tuple[int, int, int]:
+    return model.classes, model.cluster_classes, model.family
+
+
+def _open_levels(models: Sequence[Model]) -> list[str]:
+    """The levels at which the candidates differ. Between models 1 and 4, the count says it all."""
+    levels = [level for level in LEVELS if len({getattr(m, level) for m in models}) > 1]
+    if {model.family for model in models} == {1, 4} and "cluster_classes" in levels:
+        levels.remove("family")
+    return levels

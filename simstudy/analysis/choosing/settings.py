@@ -1,0 +1,104 @@
+"""What every way of choosing a model shares: the settings, and the rule for failed fits."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlca import Model
+from mlca.arrays import Integers
+from simstudy.analysis.choosing import rules as rule_book
+from simstudy.analysis.study import UNUSABLE, Grid, checked_statuses, listed, require
+from simstudy.analysis.testing import checked_alpha
+from simstudy.errors import StudyError
+from simstudy.variables import CRITERIA, TABLES
+
+FAILURES = {
+    "skip": "an unusable fit is passed over, and the rule chooses among the rest",
+    "drop": "a replication with any unusable fit is left out",
+    "undecided": "a replication with any unusable fit counts as undecided",
+}
+RULES = (*rule_book.RULES, "tests", "sequential_tests")
+LEVELS = ("classes", "cluster_classes", "family")
+Penalty = float | Callable[[pd.DataFrame], Any]
+MIXED = "bic/bic_clusters"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to choose. `selection` describes each field."""
+
+    rules: Sequence[str] | None = None
+    criteria: Sequence[str] | None = None
+    penalties: Mapping[str, Penalty] = field(default_factory=dict)
+    families: Sequence[int] | None = None
+    failures: str = "skip"
+    unusable: Collection[str] = UNUSABLE
+    alpha: float | None = None
+
+    def __post_init__(self) -> None:
+        require("failures", self.failures, FAILURES)
+        checked_statuses(self.unusable)
+        checked_alpha(self.alpha)
+        for rule in listed(self.rules or []):
+            require("rules", rule, RULES)
+        for family in listed(self.families or []):
+            require("families", family, range(1, 8))
+        for name in self.penalties:
+            if name in TABLES["fits"] or "/" in name:
+                raise StudyError(f"penalties has {name!r}; give a new name, without a slash.")
+        for criterion in listed(self.criteria or []):
+            for name in criterion.split("/", 1):
+                require("criteria", name, [*CRITERIA, *self.penalties])
+
+    def uses(self, rule: str) -> bool:
+        return not self.rules or rule in listed(self.rules)
+
+    def criteria_of(self, rule: str) -> list[str]:
+        """`a/b` chooses classes by a and the cluster structure by b, which `best` cannot do."""
+        given = listed(self.criteria) if self.criteria else [*CRITERIA, MIXED]
+        names = dict.fromkeys([*given, *self.penalties])
+        return [name for name in names if rule != "best" or "/" not in name]
+
+
+class Decisions(NamedTuple):
+    """`chosen` is a (criterion, replication) index into `models`, for the replications counted."""
+
+    labels: dict[str, Any]
+    models: Sequence[Model]
+    levels: Sequence[str]
+    chosen: Integers
+    replications: Integers
+    affected: int
+
+
+def columns_of(grid: Grid, parts: Sequence[Any]) -> tuple[list[int], np.ndarray] | None:
+    """The parts' columns, and the replications that have them all; None if there is none."""
+    stored = {part.key: column for column, part in enumerate(grid.parts)}
+    if any(part.key not in stored for part in parts):
+        return None
+    columns = [stored[part.key] for part in parts]
+    complete = grid.present[:, columns].all(axis=1)
+    return (columns, complete) if complete.any() else None
+
+
+def settled(
+    labels: dict[str, Any],
+    models: Sequence[Model],
+    levels: Sequence[str],
+    chosen: Integers,
+    grid: Grid,
+    complete: np.ndarray,
+    troubled: np.ndarray,
+    failures: str,
+) -> Decisions:
+    """Apply the rule for failures. A replication that lacks a row counts as nothing."""
+    if failures == "undecided":
+        chosen = np.where(troubled, rule_book.UNDECIDED, chosen)
+    counted = complete & ~troubled if failures == "drop" else complete
+    affected = int((complete & troubled).sum())
+    return Decisions(
+        labels, models, levels, chosen[:, counted], grid.replications[counted], affected
+    )

@@ -1,0 +1,55 @@
+"""Paired differences: estimators, or models, that saw the same data."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.estimation import stored_estimates
+from simstudy.analysis.frames import tidy
+from simstudy.analysis.measures import DIFFERENCES, paired
+from simstudy.analysis.precision import Columns
+from simstudy.analysis.study import UNUSABLE, Source, Study, require
+from simstudy.design.load import Condition
+from simstudy.design.plan import FitPart
+
+
+def differences(
+    study: Source,
+    reference: str | None = None,
+    *,
+    compare: str = "estimator",
+    unusable: Collection[str] = UNUSABLE,
+) -> pd.DataFrame:
+    """Each estimator minus `reference`, by default the design's first, parameter by parameter.
+
+    With `compare="model"`, models are compared on the parameters that they share. Only
+    replications in which both fits are usable count.
+    """
+    require("compare", compare, ("estimator", "model"))
+    study = Study(study)
+    held = "model" if compare == "estimator" else "estimator"
+    if reference is not None:
+        parts = (part for each in study.conditions for part in each.parts.values())
+        field = "label" if compare == "model" else compare
+        names = (getattr(part, field) for part in parts if isinstance(part, FitPart))
+        require("reference", reference, dict.fromkeys(names))
+
+    def blocks() -> Iterator[tuple[Condition, Columns]]:
+        for condition, grid, found in stored_estimates(study, unusable):
+            labels = {name: np.array(values, object) for name, values in grid.fitted().items()}
+            labels |= {name: grid.labels(name) for name in ("parameter", "kind")}
+            keys = list(zip(labels[held], labels["parameter"], strict=True))
+            bases: dict[tuple[str, str], int] = {}
+            for column, key in enumerate(keys):
+                if reference in (None, labels[compare][column]):
+                    bases.setdefault(key, column)
+            pairs = [(own, bases[k]) for own, k in enumerate(keys) if bases.get(k, own) != own]
+            if pairs:
+                own, base = np.array(pairs).T
+                block = {name: values[own] for name, values in labels.items()}
+                block["reference"] = labels[compare][base]
+                yield condition, block | paired(found.columns(own), found.columns(base))
+
+    keys = ["model", "estimator", "reference", "parameter"]
+    return tidy(study.factors, blocks(), keys, ["kind", *DIFFERENCES])

@@ -1,0 +1,70 @@
+"""Which factors matter: an analysis of variance of one measure over the grid."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.frames import described, layout, to_xarray
+from simstudy.analysis.precision import ratio
+from simstudy.analysis.study import listed, require
+from simstudy.errors import StudyError
+
+
+def variance_explained(
+    frame: pd.DataFrame, measure: str, *, factors: Sequence[str] | None = None, order: int = 2
+) -> pd.DataFrame:
+    """The share of a measure's variance over conditions that each factor and interaction explains.
+
+    Shares sum to 1 for each combination of the frame's keys; `factors` may also name keys, such
+    as `criterion`. Interactions of more than `order` factors, and unnamed factors, are pooled as
+    `rest`. `noise` is the share that Monte Carlo error alone would give the term. Combinations
+    that lack a value in some cell are left out, since their terms cannot be told apart.
+    """
+    varied, keys = layout(frame)
+    require("measure", measure, frame.select_dtypes("number").columns)
+    if order < 1:
+        raise StudyError(f"order is {order}; give 1 for main effects, or more for interactions.")
+    named = list(varied) if factors is None else listed(factors)
+    for name in named:
+        require("factors", name, [*varied, *keys])
+    crossed, keys = list(dict.fromkeys([*named, *varied])), [k for k in keys if k not in named]
+    errors = [name for name in [f"{measure}_mcse"] if name in frame]
+    data = to_xarray(frame[[*crossed, *keys, measure, *errors]]).transpose(*crossed, *keys)
+    shape = [data.sizes[name] for name in crossed]
+    groups = pd.MultiIndex.from_product(
+        [data[key].values for key in keys] or [[0]], names=keys or None
+    )
+    values = data[measure].values.reshape(*shape, len(groups))
+    cells, axes = prod(shape), tuple(range(len(shape)))
+    if not len(frame) or cells < 2:
+        return described(
+            pd.DataFrame(columns=[*keys, "term", "df", "share", "noise"]), {}, [*keys, "term"]
+        )
+    total = ((values - values.mean(axes)) ** 2).sum(axes)
+    noise = (data[errors[0]].values.reshape(values.shape) ** 2).mean(axes) if errors else np.nan
+
+    terms = {}
+    active = [axis for axis, name in enumerate(named) if shape[axis] > 1]
+    for size in range(1, min(order, len(active)) + 1):
+        for term in combinations(active, size):
+            effect = values.mean(tuple(set(axes) - set(term)), keepdims=True)
+            for axis in term:
+                effect = effect - effect.mean(axis, keepdims=True)
+            squares = (effect**2).sum(axes) * cells / prod(shape[axis] for axis in term)
+            df = prod(shape[axis] - 1 for axis in term)
+            terms[" × ".join(crossed[axis] for axis in term)] = df, squares
+    if rest := cells - 1 - sum(df for df, _ in terms.values()):
+        terms["rest"] = rest, np.maximum(total - sum(squares for _, squares in terms.values()), 0)
+    # A measure that is the same everywhere, up to rounding, has no variance to share out.
+    total = np.where(total > 1e-24 * (values**2).sum(axes), total, total * 0)
+    pieces = [
+        groups.to_frame(index=False)[keys].assign(
+            term=term, df=df, share=ratio(squares, total), noise=ratio(df * noise, total)
+        )[np.isfinite(total)]
+        for term, (df, squares) in terms.items()
+    ]
+    result = pd.concat(pieces).sort_index(kind="stable").reset_index(drop=True)
+    return described(result, {}, [*keys, "term"])

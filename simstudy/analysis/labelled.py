@@ -1,0 +1,196 @@
+"""A stored table as labelled xarray data, with one dimension for each varied factor."""
+
+import json
+from collections.abc import Sequence
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from simstudy.analysis.frames import coordinate, factor_names
+from simstudy.analysis.study import Source, Study, Where, cells_of, listed, require
+from simstudy.errors import StudyError
+from simstudy.variables import KEYS, TABLES
+
+MAX_VALUES = 500_000_000
+_FAMILY = ("variant", "family", "between", "item_factor")
+# Columns that follow from one label become coordinates along its dimension.
+_COORDINATES = {
+    "fits": {"model": (*_FAMILY, "classes", "cluster_classes")},
+    "estimates": {"model": ("variant",), "parameter": ("kind",)},
+    "tests": {
+        "test": (
+            *("method", "level", *_FAMILY, "null_model", "alternative_model", "null_classes"),
+            *("null_cluster_classes", "alternative_classes", "alternative_cluster_classes"),
+        )
+    },
+    "outcomes": {},
+}
+
+
+def open(
+    folder: Source,
+    table: str = "fits",
+    *,
+    variables: Sequence[str] | None = None,
+    where: Where | None = None,
+) -> xr.Dataset:
+    """The `fits`, `estimates`, `tests` or `outcomes` of a study, finished or running.
+
+    Numbers are floats, and NaN where nothing is stored; text is then empty. `stored` marks the
+    rows that exist. `variables` and `where` read less: `variables=["bic"], where={"clusters": 30}`.
+    """
+    require("table", table, TABLES)
+    study, registry = Study(folder, where), TABLES[table]
+    keys, along = KEYS[table][2:], _COORDINATES[table]
+    fixed = [name for names in along.values() for name in names]
+    offered = [
+        name for name in registry if name not in (*KEYS[table], "part", *fixed, "statistics")
+    ]
+    for name in listed(variables or []):
+        require("variables", name, offered)
+    wanted = listed(variables) if variables else offered
+    labels: dict[str, dict[str, dict[str, Any]]] = {key: {} for key in keys}
+    pieces, count, total = [], 0, 0
+    for condition, rows in study.rows(table, [*keys, *fixed, *wanted]):
+        if (total := total + len(rows)) * len(wanted) > MAX_VALUES:
+            raise _too_large(table)
+        index = [rows["replication"].to_numpy() - 1]
+        index += [_codes(rows, key, along.get(key, ()), labels[key]) for key in keys]
+        pieces.append((condition, index, {name: _compact(rows[name]) for name in wanted}))
+        count = max(count, int(index[0].max()) + 1)
+
+    factors = factor_names(study.factors, [*KEYS[table], "stored"])
+    axes: dict[str, Any] = {factors[name]: levels for name, levels in study.factors.items()}
+    axes |= {"replication": np.arange(1, count + 1)} | {key: list(labels[key]) for key in keys}
+    shape = tuple(map(len, axes.values()))
+    if prod(shape) * len(wanted) > MAX_VALUES:
+        raise _too_large(table)
+
+    def corners(condition: Any) -> list[tuple[int, ...]]:
+        cells = cells_of(condition, study.factors)
+        return [tuple(study.factors[f].index(cell[f]) for f in factors) for cell in cells]
+
+    places = [
+        (corners(condition), np.ravel_multi_index(index, shape[len(factors) :]), columns)
+        for condition, index, columns in pieces
+    ]
+
+    def spread(name: str, fill: Any, dtype: type) -> np.ndarray:
+        array = np.full(shape, fill, dtype)
+        for cells, flat, columns in places:
+            values = columns.pop(name, True)
+            values = values[1][values[0]] if isinstance(values, tuple) else values
+            for cell in cells:
+                array[cell].reshape(-1)[flat] = values
+        return array
+
+    def named(name: str) -> str:
+        return f"fitted_{name}" if name in factors.values() else name
+
+    def about(name: str) -> dict[str, str]:
+        return {"long_name": registry[name].description} if name in registry else {}
+
+    dimensions = tuple(axes)
+    data = {"stored": (dimensions, spread("stored", False, bool), {"long_name": "The row exists"})}
+    for name in wanted:
+        text = registry[name].dtype == "string"
+        array = spread(name, "", object) if text else spread(name, np.nan, float)
+        data[named(name)] = (dimensions, array, about(name))
+    ids = np.full(shape[: len(factors)], "", object)
+    for condition in study.conditions:
+        for cell in corners(condition):
+            ids[cell] = condition.id
+    coordinates: dict[str, Any] = {
+        name: (name, coordinate(levels), {} if name in factors.values() else about(name))
+        for name, levels in axes.items()
+    }
+    coordinates["condition"] = (tuple(factors.values()), ids, about("condition"))
+    for key, names in along.items():
+        for name in names:
+            values = coordinate([known[name] for known in labels[key].values()])
+            coordinates[named(name)] = (key, values, about(name))
+    dataset = xr.Dataset(data, coordinates, _attributes(study, table))
+    return _in_design_order(dataset, study, keys[0])
+
+
+def _too_large(table: str) -> StudyError:
+    return StudyError(
+        f"{table} has more than {MAX_VALUES:,} values, the limit for one data set; "
+        "choose some with variables or where."
+    )
+
+
+def _codes(
+    rows: pd.DataFrame, key: str, columns: Sequence[str], known: dict[str, dict[str, Any]]
+) -> np.ndarray:
+    """Each row's place along `key`. New labels join `known`, with their coordinates."""
+    codes, names = pd.factorize(rows[key])
+    for code, name in enumerate(labels := names.tolist()):
+        if name not in known:
+            known[name] = rows.iloc[np.argmax(codes == code)][list(columns)].to_dict()
+    places = {name: place for place, name in enumerate(known)}
+    return np.array([places[name] for name in labels], np.int32)[codes]
+
+
+def _compact(column: pd.Series) -> Any:
+    """Numbers, or text as codes and labels, so that equal texts share one object."""
+    if isinstance(column.dtype, pd.StringDtype):
+        codes, names = pd.factorize(column)
+        return codes.astype(np.int32), np.array([*names, ""], object)
+    values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
+    return np.nan if np.isnan(values).all() else values
+
+
+def _in_design_order(dataset: xr.Dataset, study: Study, key: str) -> xr.Dataset:
+    parts = (part for condition in study.conditions for part in condition.parts.values())
+    planned = dict.fromkeys(getattr(part, "label", None) for part in parts)
+    ranks = {label: rank for rank, label in enumerate(planned)}
+    order = np.argsort([ranks.get(label, 0) for label in dataset[key].values], kind="stable")
+    # In place and one variable at a time, since `isel` would double the memory.
+    for variable in dataset.data_vars.values():
+        variable.values[...] = variable.values.take(order, variable.get_axis_num(key))
+    along = {
+        name: each[order].variable for name, each in dataset.coords.items() if each.dims == (key,)
+    }
+    return dataset.assign_coords(along)
+
+
+def _attributes(study: Study, table: str) -> dict[str, Any]:
+    manifest = study.store.manifest
+    return {
+        "title": study.design.title,
+        "table": table,
+        "seed": str(manifest.seed),  # It may not fit a netCDF integer.
+        "format_version": manifest.format_version,
+        "engine_version": manifest.engine_version,
+        "design": json.dumps(manifest.document),
+    }
+
+
+def netcdf(
+    folder: Source,
+    to: str | PathLike[str],
+    table: str = "fits",
+    *,
+    variables: Sequence[str] | None = None,
+    where: Where | None = None,
+) -> Path:
+    """Write what `open` gives to a netCDF file."""
+    return write_netcdf(open(folder, table, variables=variables, where=where), Path(to))
+
+
+def write_netcdf(dataset: xr.Dataset, path: Path) -> Path:
+    # A slash in a name would start a netCDF group.
+    names = {name: str(name).replace("/", "_") for name in dataset.variables if "/" in str(name)}
+    dataset = dataset.rename(names).drop_encoding()
+    numbers = [
+        name for name, each in dataset.data_vars.items() if each.dtype != object and each.size
+    ]
+    encoding = {name: {"zlib": True, "complevel": 1} for name in numbers if dataset[name].ndim}
+    dataset.to_netcdf(path, engine="h5netcdf", encoding=encoding)
+    return path

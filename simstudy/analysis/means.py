@@ -1,0 +1,90 @@
+"""Counts and means of stored columns: statuses, classification, and the user's outcomes."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.frames import tidy, with_errors
+from simstudy.analysis.precision import Columns, mean, median, share
+from simstudy.analysis.study import UNUSABLE, Grid, Source, Study, require
+from simstudy.design.load import Condition
+from simstudy.variables import STATUSES
+
+_CLASSIFICATION = ("accuracy", "entropy", "cluster_accuracy", "cluster_entropy")
+
+
+def convergence(study: Source, *, unusable: Collection[str] = UNUSABLE) -> pd.DataFrame:
+    """For each model: fits by status, the share that is `usable`, mean starts and seconds."""
+    study = Study(study)
+
+    def blocks() -> Iterator[tuple[Condition, Columns]]:
+        for condition, rows in study.rows("fits", ["starts", "seconds"]):
+            grid = Grid(condition, rows)
+            n = grid.present.sum(axis=0)
+            block: Columns = {status: grid.having([status]).sum(axis=0) for status in STATUSES}
+            block |= share(grid.usable(unusable).sum(axis=0), n).columns("usable")
+            for name in ("starts", "seconds"):
+                block |= mean(grid.values(name)).columns(name)
+            yield condition, grid.fitted() | block | {"replications": n}
+
+    columns = ["replications", *STATUSES, *with_errors("usable", "starts", "seconds")]
+    return tidy(study.factors, blocks(), ["model", "estimator"], columns)
+
+
+def classification(study: Source, *, unusable: Collection[str] = UNUSABLE) -> pd.DataFrame:
+    """Mean entropy at both levels, and the share in their true class where the counts match."""
+    study = Study(study)
+
+    def blocks() -> Iterator[tuple[Condition, Columns]]:
+        for condition, rows in study.rows("fits", _CLASSIFICATION):
+            grid = Grid(condition, rows)
+            usable = grid.usable(unusable)
+            block = {"replications": usable.sum(axis=0)}
+            for name in _CLASSIFICATION:
+                block |= mean(np.where(usable, grid.values(name), np.nan)).columns(name)
+            yield condition, grid.fitted() | block
+
+    columns = ["replications", *with_errors(*_CLASSIFICATION)]
+    return tidy(study.factors, blocks(), ["model", "estimator"], columns)
+
+
+def outcomes(study: Source, reference: str | None = None) -> pd.DataFrame:
+    """The mean, standard deviation and median of each of the user's outcomes.
+
+    With `reference`, also each one's paired difference from that outcome, over `pairs`.
+    """
+    study, seen = Study(study), {}
+
+    def blocks() -> Iterator[tuple[Condition, Columns]]:
+        for condition, rows in study.rows("outcomes", ["name", "value"]):
+            grid = Grid(condition, rows, "name")
+            values = np.where(grid.usable(()), grid.values("value"), np.nan)
+            values[np.isinf(values)] = np.nan
+            names, found = grid.labels("name"), mean(values)
+            seen.update(dict.fromkeys(names))
+            # An outcome with several values fails as one row, under the function's name.
+            keys = grid.labels("part")
+            tried = [grid.present[:, keys == key].any(axis=1).sum() for key in keys]
+            base = values[:, names == reference] if reference in list(names) else np.nan
+            difference = mean(values - base)
+            yield (
+                condition,
+                {
+                    "name": names,
+                    "replications": found.n,
+                    "left_out": tried - found.n,
+                    **found.columns("mean"),
+                    "sd": found.sd,
+                    "median": median(values),
+                    "pairs": difference.n,
+                    **difference.columns("difference"),
+                },
+            )
+
+    columns = ["replications", "left_out", *with_errors("mean"), "sd", "median"]
+    columns += ["pairs", *with_errors("difference")] if reference is not None else []
+    frame = tidy(study.factors, blocks(), ["name"], columns)
+    if reference is not None:
+        require("reference", reference, seen)
+    return frame

@@ -1,0 +1,142 @@
+"""What a design's populations are like, before any replication is run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+import mlca
+from mlca.arrays import Floats
+from simstudy.analysis.frames import tidy
+from simstudy.analysis.precision import Columns
+from simstudy.design.digest import digest
+from simstudy.design.load import Condition, Design, DesignSource, load_design
+from simstudy.design.sizes import Sizes
+from simstudy.errors import StudyError
+from simstudy.replicate.generation import generate
+
+_SEPARATION = (
+    *("entropy", "accuracy", "smallest_class"),
+    *("cluster_entropy", "cluster_accuracy", "smallest_cluster_class"),
+)
+_LOGISTIC_VARIANCE = np.pi**2 / 3
+_UPPER_QUARTILE = 0.6744897501960817
+
+
+def separation(design: DesignSource, *, persons: int | None = None) -> pd.DataFrame:
+    """How well classes and cluster classes could be told apart if the parameters were known.
+
+    For each level: the relative entropy, the share that modal assignment gets right, and the
+    smallest class's share. They come from one simulated sample of about `persons` persons with the
+    condition's cluster sizes: 20,000, or down to 2,000 for a design of many populations. What does
+    not apply is NaN, as is everything for a user's generator, which is not run.
+    """
+    design = load_design(design)
+    if persons is not None and not 100 <= persons <= 10_000_000:
+        raise StudyError(f"persons is {persons}; give a number from 100 to 10,000,000.")
+    # Separation does not depend on the number of clusters, so such conditions share a sample.
+    kinds = {each.id: _enlarged(each, 20_000).id for each in design.conditions}
+    persons = persons or int(np.clip(1_000_000 / len(set(kinds.values())), 2_000, 20_000))
+    found: dict[str, Columns] = {}
+    templates: dict[mlca.Model, mlca.Fit] = {}
+    for condition in design.conditions:
+        if kinds[condition.id] not in found:
+            large = _enlarged(condition, persons)
+            found[kinds[condition.id]] = _separation(design, large, templates)
+    blocks = ((condition, found[kinds[condition.id]]) for condition in design.conditions)
+    return tidy(design.factors, blocks, [], _SEPARATION)
+
+
+def _enlarged(condition: Condition, persons: int) -> Condition:
+    """The same population with about this many persons, and enough clusters to average over."""
+    sizes = condition.population.sizes
+    if sizes is None:
+        return condition
+    if sizes.clusters is None:
+        sizes = Sizes(persons)
+    else:
+        size, cycle = sizes.n / sizes.clusters, len(sizes.listed) or 1
+        clusters = max(persons / size, min(persons / 20, 10 * persons / size), 50)
+        clusters = cycle * int(np.ceil(clusters / cycle))
+        n = sum(sizes.listed) * clusters // cycle or round(clusters * size)
+        sizes = Sizes(n, clusters, sizes.listed, sizes.cv)
+    population = replace(condition.population, sizes=sizes)
+    return replace(condition, id=digest(population.described()), population=population)
+
+
+def _separation(
+    design: Design, condition: Condition, templates: dict[mlca.Model, "mlca.Fit"]
+) -> Columns:
+    result: Columns = dict.fromkeys(_SEPARATION, np.nan)
+    truth = condition.truth
+    if truth is None or condition.population.generator:
+        return result
+    model, data = truth.model, generate(design, condition, 1).data
+    if model not in templates:
+        # One quick fit for each model settles the quadrature rule; its estimates are not used.
+        few = data.take(np.flatnonzero(data.clusters % 10 == 0)) if model.dimensions else data
+        templates[model] = mlca.estimate(few, model, start=truth, search=mlca.Search(threads=1))
+    known = replace(templates[model], parameters=truth, data=data)
+    levels = (
+        ("", known.posterior.classes, known.entropy),
+        ("cluster_", known.posterior.cluster_classes, known.cluster_entropy),
+    )
+    for prefix, posterior, entropy in levels:
+        if posterior.shape[1] > 1:
+            result[f"{prefix}entropy"] = entropy
+            result[f"{prefix}accuracy"] = posterior.max(axis=1).mean()
+            result[f"smallest_{prefix}class"] = posterior.mean(axis=0).min()
+    return result
+
+
+def effect_sizes(design: DesignSource) -> pd.DataFrame:
+    """Effect sizes that follow from each population's values, with covariates at 0."""
+    design = load_design(design)
+
+    def blocks() -> Iterator[tuple[Condition, Columns]]:
+        for condition in design.conditions:
+            if condition.truth is not None and (sizes := list(_effect_sizes(condition.truth))):
+                names = ("effect", "of", "value")
+                yield condition, dict(zip(names, zip(*sizes, strict=True), strict=True))
+
+    return tidy(design.factors, blocks(), ["effect", "of"], ["value"])
+
+
+def _effect_sizes(truth: mlca.Parameters) -> Iterator[tuple[str, str, float]]:
+    model = truth.model
+    if model.classes > 1:
+        nearest = min(_distance(truth, *pair) for pair in combinations(range(model.classes), 2))
+        yield "class_distance", "the closest two classes", nearest
+    if model.cluster_classes > 1 and model.classes > 1:
+        weights, shares = truth.cluster_class_shares, truth.class_shares
+        overall = weights @ shares
+        spread = weights @ (shares - overall) ** 2
+        yield (
+            "cohens_w",
+            "class by cluster class",
+            np.sqrt((spread / np.maximum(overall, 1e-300)).sum()),
+        )
+    for estimand, value in zip(mlca.estimands(truth), mlca.estimand_values(truth), strict=True):
+        name = ", ".join(estimand.labels)
+        if estimand.kind in ("class_slope", "cluster_class_slope"):
+            yield "odds_ratio", name, np.exp(value)
+        elif estimand.kind in ("intercept_variance", "factor_variance"):
+            name = name or "the item factor"
+            if estimand.labels or truth.variables.items:
+                yield "intraclass_correlation", name, value / (value + _LOGISTIC_VARIANCE)
+                yield "median_odds_ratio", name, np.exp(_UPPER_QUARTILE * np.sqrt(2 * value))
+
+
+def _distance(truth: mlca.Parameters, first: int, second: int) -> float:
+    """√(8 × Bhattacharyya distance): Mahalanobis's D for normal items of equal variance."""
+
+    def pair(array: Floats) -> tuple[Floats, Floats]:
+        return array[0, first], array[0, second]
+
+    (p, q), (a, b), (u, v) = map(pair, (truth.item_probabilities, truth.means, truth.variances))
+    with np.errstate(divide="ignore"):
+        distance = -np.log(np.sqrt(p * q).sum(axis=-1)).sum()
+    distance += ((a - b) ** 2 / (4 * (u + v)) + np.log((u + v) / (2 * np.sqrt(u * v))) / 2).sum()
+    return float(np.sqrt(8 * max(distance, 0)))

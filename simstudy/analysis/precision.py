@@ -1,0 +1,67 @@
+"""Means and shares over replications, with their Monte Carlo errors. NaN is never counted."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlca.arrays import Floats
+
+Z = 1.959963984540054
+Columns = dict[str, Any]
+
+
+class Mean(NamedTuple):
+    value: Floats
+    mcse: Floats
+    sd: Floats
+    n: Any
+
+    def columns(self, name: str) -> Columns:
+        return {name: self.value, f"{name}_mcse": self.mcse}
+
+
+def ratio(top: Any, bottom: Any) -> Floats:
+    """NaN where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def mean(values: Floats, axis: int = 0) -> Mean:
+    known = np.isfinite(values)
+    n = known.sum(axis)
+    filled = np.where(known, values, 0.0)
+    centre = ratio(filled.sum(axis), n)
+    filled -= np.expand_dims(np.nan_to_num(centre), axis)
+    filled *= known
+    sd = np.sqrt(ratio(np.square(filled, out=filled).sum(axis), n - 1))
+    return Mean(centre, ratio(sd, np.sqrt(n)), sd, n)
+
+
+def median(values: Floats) -> Floats:
+    ordered, n = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    middle = np.take_along_axis(ordered, np.stack([np.maximum(n - 1, 0) // 2, n // 2]), axis=0)
+    return middle.mean(axis=0)
+
+
+def share(count: Any, n: Any) -> Mean:
+    value = ratio(count, n)
+    variance = value * (1 - value)
+    return Mean(value, np.sqrt(ratio(variance, n)), np.sqrt(variance), n)
+
+
+def share_of(events: Floats) -> Mean:
+    """The share of ones in each column of zeros, ones and NaN."""
+    return share((events == 1).sum(axis=0), np.isfinite(events).sum(axis=0))
+
+
+def wilson(value: Any, n: Any) -> tuple[Floats, Floats]:
+    """The 95% score interval, which keeps a width at shares of 0 and 1."""
+    weight = ratio(Z**2, n)
+    centre, half = value + weight / 2, np.sqrt(weight * (value * (1 - value) + weight / 4))
+    return np.maximum((centre - half) / (1 + weight), 0), np.minimum(
+        (centre + half) / (1 + weight), 1
+    )
+
+
+def cautious_error(value: Any, n: Any) -> Floats:
+    """A share's error with two successes and two failures added, so that it is never zero."""
+    return share(value * n + 2, n + 4).mcse

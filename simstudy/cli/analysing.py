@@ -1,0 +1,140 @@
+"""Commands that read a study's results."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import simstudy
+from simstudy.cli.options import Folder
+from simstudy.errors import StudyError
+
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Keep one level of a factor or key. May be repeated."),
+]
+By = Annotated[
+    str | None, Option(metavar="A,B", help="Keep these factors apart and average over the others.")
+]
+Rules = Annotated[
+    str | None,
+    Option(metavar="A,B", help="From best, sequential, first_minimum, tests, sequential_tests."),
+]
+Criteria = Annotated[str | None, Option(metavar="A,B", help="Such as aic3,bic,bic_clusters.")]
+Penalties = Annotated[
+    list[str] | None,
+    Option(
+        "--penalty", metavar="NAME=NUMBER", help="Add a criterion with this charge per parameter."
+    ),
+]
+Families = Annotated[
+    str | None, Option(metavar="A,B", help="Choose only among these of the models 1 to 7.")
+]
+Failures = Annotated[
+    str, Option(metavar="RULE", help="For an unusable fit in selection: skip, drop or undecided.")
+]
+Unusable = Annotated[
+    str | None, Option(metavar="A,B", help="The statuses that are left out: failed,unconverged.")
+]
+Alpha = Annotated[float | None, Option(help="The level of the tests, by default 0.05.")]
+Reference = Annotated[str | None, Option(metavar="NAME", help="What differences are taken from.")]
+
+
+def split(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for text in given or ():
+        name, sign, value = text.partition("=")
+        if not sign:
+            raise StudyError(f"--{option} is {text!r}; give it as NAME=VALUE.")
+        found.setdefault(name.strip(), []).append(value.strip())
+    return found
+
+
+def _number(option: str, text: str, kind: type) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise StudyError(f"--{option} has {text!r}; give a number there.") from None
+
+
+def _options(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments as the keywords of its Python function."""
+    options = dict(given, where=pairs("where", given["where"]))
+    for name in {"by", "rules", "criteria", "families", "unusable", "variables"} & given.keys():
+        options[name] = split(given[name])
+    if options.get("families"):
+        options["families"] = [_number("families", text, int) for text in options["families"]]
+    if "penalties" in given:
+        charges = pairs("penalty", given["penalties"]).items()
+        options["penalties"] = {k: _number("penalty", texts[-1], float) for k, texts in charges}
+    return options
+
+
+def summary(
+    folder: Folder,
+    where: Where = None,
+    by: By = None,
+    every: Annotated[bool, Option("--all", help="List every condition, however many.")] = False,
+    parameters: Annotated[bool, Option("--parameters", help="List every parameter.")] = False,
+    rules: Rules = None,
+    criteria: Criteria = None,
+    penalties: Penalties = None,
+    families: Families = None,
+    failures: Failures = "skip",
+    unusable: Unusable = None,
+    alpha: Alpha = None,
+) -> None:
+    """Print selection accuracy, bias and rejection rates."""
+    typer.echo(simstudy.summary(**_options(locals())))
+
+
+def table(
+    folder: Folder,
+    name: Annotated[
+        str,
+        Argument(
+            metavar="TABLE",
+            help="selection, accuracy, choices, selection_differences, importance, recovery, "
+            "performance, differences, rejection, calibration, convergence, classification, "
+            "outcomes, separation or effect_sizes.",
+        ),
+    ],
+    to: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .tex, .docx, .md, .html, .txt, .csv or .nc file."),
+    ] = None,
+    where: Where = None,
+    by: By = None,
+    rules: Rules = None,
+    criteria: Criteria = None,
+    penalties: Penalties = None,
+    families: Families = None,
+    failures: Failures = "skip",
+    unusable: Unusable = None,
+    alpha: Alpha = None,
+    reference: Reference = None,
+    compare: Annotated[
+        str | None, Option(metavar="KEY", help="What differences compare, such as model or rule.")
+    ] = None,
+) -> None:
+    """Print one table, or write it for LaTeX, Word, Markdown or CSV."""
+    result = simstudy.table(**_options(locals()))
+    typer.echo(f"Wrote {to}." if to else result)
+
+
+def netcdf(
+    folder: Folder,
+    to: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    table: Annotated[
+        str, Option(metavar="NAME", help="fits, estimates, tests or outcomes.")
+    ] = "fits",
+    variables: Annotated[str | None, Option(metavar="A,B", help="Only these variables.")] = None,
+    where: Where = None,
+) -> None:
+    """Write the stored rows as labelled netCDF data."""
+    typer.echo(f"Wrote {simstudy.netcdf(**_options(locals()))}.")

@@ -1,0 +1,111 @@
+"""The tables that sum up a study, chosen so that 500 conditions read as easily as 4."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis.frames import average, described, layout
+from simstudy.analysis.study import Source, listed, require
+from simstudy.report.results import Results
+from simstudy.report.tables import layouts
+from simstudy.report.tables.table import Table
+from simstudy.report.tables.terminal import terminal_width, text, wrapped
+from simstudy.report.wording import printable, worded
+
+MOST_CONDITIONS = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Printing it gives what `simstudy summary` prints."""
+
+    lines: Sequence[str]
+    tables: dict[str, Table]
+
+    def text(self, width: int | None = None) -> str:
+        width = width or terminal_width()
+        head = "\n".join(line for each in self.lines for line in wrapped(printable(each), width))
+        return "\n\n".join([head, *(text(table, width) for table in self.tables.values())])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def summary(
+    folder: Source,
+    *,
+    by: Sequence[str] | None = None,
+    every: bool = False,
+    parameters: bool = False,
+    **options: Any,
+) -> Summary:
+    """Selection accuracy, bias and RMSE, and rejection rates, with Monte Carlo errors.
+
+    by          the factors to keep apart; by default all, or none beyond 12 conditions
+    every       keeps all conditions apart, however many
+    parameters  lists every parameter, not only the effects of covariates
+
+    Other options are those of `simstudy.report.Results`.
+    """
+    results = Results(folder, **options)
+    for name in listed(by or []):
+        require("by", name, layout(results.frame("convergence"))[0] or results.study.factors)
+    lines = [results.study.design.title, results.standing()]
+    if results.frame("convergence").empty:
+        return Summary([*lines, "Nothing is stored yet."], {})
+    lines.append(results.failure_rule())
+    if by is None and not every and len(results.study.conditions) > MOST_CONDITIONS:
+        by = []
+        lines.append("Conditions are averaged; see more with --by FACTOR, --where or --all.")
+    tables = {"convergence": results.table("convergence", [])}
+    if not results.frame("convergence")[["unreplicated", "unconverged", "failed"]].any(axis=None):
+        tables = {}
+    return Summary(lines, dict(main_tables(results, by, parameters)) | tables)
+
+
+def main_tables(
+    results: Results, by: Sequence[str] | None, parameters: bool = False
+) -> Iterator[tuple[str, Table]]:
+    frames = {"selection": results.main_rules(results.frame("selection"))}
+    frames["recovery"] = recovery = results.main_kinds(results.frame("recovery"))
+    if parameters or results.where.keys() & {"kind", "parameter"}:
+        frames["performance"] = results.frame("performance")
+    elif _effects(recovery).size:
+        frames["performance"] = _effects(results.frame("performance"))
+    if recovery["estimator"].nunique() > 1:
+        paired = results.frame("differences")
+        effects = _effects(paired)
+        frames["differences"] = paired if parameters or effects.empty else effects
+    frames |= {name: results.frame(name) for name in ("rejection", "outcomes")}
+    for name, frame in frames.items():
+        if len(frame):
+            yield name, results.table(name, by, frame)
+            if by == [] and name in ("selection", "rejection") and layout(frame)[0]:
+                yield f"{name} by factor", margins(results, name, frame)
+
+
+def _effects(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[frame["kind"].astype(str).str.contains("slope|distal")]
+
+
+def margins(results: Results, name: str, frame: pd.DataFrame) -> Table:
+    """A row for each level of each factor, averaged over the other factors."""
+    factors, keys = layout(frame)
+    if name == "selection":
+        frame = results.main_criteria(frame)
+    else:
+        frame = described(frame.copy(), factors, keys := [*keys, "measures"])
+    pieces = []
+    for factor in factors:
+        means = average(frame, factor)
+        labels = [f"{factor}={worded('', level)}" for level in means[factor]]
+        pieces.append(means.drop(columns=factor).assign(at=labels))
+    rows = pd.concat(pieces, ignore_index=True)
+    outer = [key for key in keys if key != "criterion"]
+    rows = rows.iloc[rows.groupby(outer, sort=False).ngroup().argsort(kind="stable")]
+    build = layouts.accuracy if name == "selection" else layouts.rejection
+    table = build(described(rows, {}, [*keys, "at"]))
+    note = f"{table.note} Each row is averaged over the other factors."
+    return Table(**vars(table) | {"title": f"{table.title}, by factor", "note": note})

@@ -1,0 +1,173 @@
+"""A study's results under one set of choices. Each analysis is computed once, when first used."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from simstudy import analysis
+from simstudy.analysis.choosing.settings import FAILURES, Penalty, Settings
+from simstudy.analysis.frames import average, described, layout, narrow
+from simstudy.analysis.study import (
+    UNUSABLE,
+    Source,
+    Study,
+    Where,
+    checked_statuses,
+    listed,
+    require,
+)
+from simstudy.report.tables import layouts
+from simstudy.report.tables.table import Table
+from simstudy.report.wording import MAIN_CRITERIA, STORED_CRITERIA, counted
+from simstudy.store.progress import Progress
+
+_KEYS = (
+    *("variant", "estimator", "rule", "criterion", "level", "model", "kind", "parameter"),
+    *("test", "method", "measures", "name"),
+)
+# Logits restate the shares and probabilities, and are unbounded where those reach 0 or 1.
+_RESTATED = ("threshold", "class_logit", "cluster_class_logit")
+_LAYOUTS: dict[str, Callable[[pd.DataFrame], Table]] = {
+    name: getattr(layouts, name)
+    for name in (
+        *("selection", "accuracy", "choices", "selection_differences", "importance"),
+        *("recovery", "performance", "differences", "rejection", "calibration"),
+        *("convergence", "classification", "outcomes", "separation", "effect_sizes"),
+    )
+}
+TABLE_NAMES = tuple(_LAYOUTS)
+
+
+class Results:
+    """`where` keeps some levels of factors, or of keys such as `rule` and `kind`.
+
+    `reference` and `compare` are those of the paired differences, and the other options are those
+    of `simstudy.analysis.selection`.
+    """
+
+    def __init__(
+        self,
+        folder: Source,
+        *,
+        where: Where | None = None,
+        rules: Sequence[str] | None = None,
+        criteria: Sequence[str] | None = None,
+        penalties: Mapping[str, Penalty] | None = None,
+        families: Sequence[int] | None = None,
+        failures: str = "skip",
+        unusable: Collection[str] | None = None,
+        alpha: float | None = None,
+        reference: str | None = None,
+        compare: str | None = None,
+    ) -> None:
+        whole, where = Study(folder), dict(where or {})
+        for name in where:
+            require("where", name, [*whole.factors, "condition", *_KEYS])
+        factors = {name: where.pop(name) for name in [*whole.factors, "condition"] if name in where}
+        self.study, self.where = Study(whole, factors), where
+        self.unusable = checked_statuses(unusable or UNUSABLE)
+        self.settings = Settings(
+            rules, criteria, penalties or {}, families, failures, self.unusable, alpha
+        )
+        given = {"reference": reference, "compare": compare}
+        self._pairing = {name: value for name, value in given.items() if value is not None}
+        self._frames: dict[str, pd.DataFrame] = {}
+
+    def frame(self, name: str) -> pd.DataFrame:
+        require("table", name, TABLE_NAMES)
+        if name not in self._frames:
+            frame = self._compute(name)
+            self._frames[name] = narrow(frame, {k: v for k, v in self.where.items() if k in frame})
+        return self._frames[name]
+
+    def _compute(self, name: str) -> pd.DataFrame:
+        options: dict[str, Any] = {"unusable": self.unusable}
+        if name == "accuracy":
+            return self.main_criteria(self.frame("selection"))
+        if name == "importance":
+            return analysis.variance_explained(self.frame("accuracy"), "correct")
+        if name in ("separation", "effect_sizes"):
+            design = replace(
+                self.study.design, conditions=self.study.conditions, factors=self.study.factors
+            )
+            return getattr(analysis, name)(design)
+        if name in ("selection", "choices", "selection_differences"):
+            options = dict(vars(self.settings))
+        elif name == "outcomes":
+            options = {"reference": self._pairing.get("reference")}
+        elif name == "rejection":
+            options["alpha"] = self.settings.alpha
+        if name.endswith("differences"):
+            options |= self._pairing
+        return getattr(analysis, name)(self.study, **options)
+
+    def main_criteria(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Without the less used criteria, unless the user named some."""
+        if self.settings.criteria or "criterion" in self.where:
+            return frame
+        return frame[~frame["criterion"].isin(set(STORED_CRITERIA) - set(MAIN_CRITERIA))]
+
+    def main_rules(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The whole grid's best and the tests, unless the user named some rules."""
+        if self.settings.rules or "rule" in self.where:
+            return frame
+        return frame[frame["rule"].isin(["best", "tests", "sequential_tests"])].drop(columns="rule")
+
+    def main_kinds(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame if "kind" in self.where else frame[~frame["kind"].isin(_RESTATED)]
+
+    def table(
+        self, name: str, by: Sequence[str] | None = None, frame: pd.DataFrame | None = None
+    ) -> Table:
+        """`by` names the factors to keep apart; the others are averaged over."""
+        frame = self.frame(name) if frame is None else frame
+        if frame.empty:
+            return Table(name.replace("_", " ").capitalize(), "", [], [], 0, 0, frame)
+        note, factors = "", layout(frame)[0]
+        if by is not None and (gone := [each for each in factors if each not in listed(by)]):
+            if name == "rejection":  # A size is never averaged with a power.
+                frame = described(frame.copy(), factors, [*layout(frame)[1], "measures"])
+            frame = average(frame, by)
+            note = f" Averaged over {', '.join(gone)}; n is the total."
+        table = _LAYOUTS[name](frame)
+        return replace(table, note=table.note + note)
+
+    @cached_property
+    def progress(self) -> Progress:
+        return self.study.store.progress()
+
+    def standing(self) -> str:
+        """How much there is, and whether more is to come."""
+        progress, shown = self.progress, len(self.study.conditions)
+        text = f"{counted(len(progress.conditions), 'condition')}; {progress.done:,} of "
+        text += f"{progress.planned:,} replications done."
+        if shown < len(progress.conditions):
+            text += f" This shows {counted(shown, 'condition')}."
+        if not progress.complete:
+            state = "still running" if progress.running else "unfinished"
+            text += f" The study is {state}, and only what is stored is counted."
+        return text
+
+    def failure_rule(self) -> str:
+        counts = self.frame("convergence").drop_duplicates(["condition", "model", "estimator"])
+        bad, total = int(counts[self.unusable].sum().sum()), int(counts["replications"].sum())
+        return (
+            f"Unusable fits ({' or '.join(self.unusable)}): {bad:,} of {total:,}. They are left "
+            f"out of estimates and tests. In selection, {FAILURES[self.settings.failures]}."
+        )
+
+
+def table(
+    folder: Source, name: str, *, by: Sequence[str] | None = None, to: Any = None, **options: Any
+) -> Table:
+    """One table of a study, written to the file `to` if that is given.
+
+    `by` names the factors to keep apart, by default all. Other options are those of `Results`.
+    """
+    result = Results(folder, **options).table(name, by)
+    if to is not None:
+        result.save(to)
+    return result

@@ -1,0 +1,44 @@
+"""How stored names read in tables and figures."""
+
+import re
+from typing import Any
+
+_CRITERIA = {"aic": "AIC", "aic3": "AIC3", "bic": "BIC", "caic": "CAIC", "abic": "aBIC"}
+_CRITERIA["icl_bic"] = "ICL-BIC"
+_CRITERIA |= {f"{key}_clusters": f"{name} (clusters)" for key, name in _CRITERIA.items()}
+_CRITERIA["bic/bic_clusters"] = "BIC (by level)"
+STORED_CRITERIA = tuple(_CRITERIA)
+MAIN_CRITERIA = ("aic", "aic3", "bic", "abic", "bic_clusters")
+FAMILIES = {
+    1: "single-level",
+    2: "normal",
+    3: "factor",
+    4: "classes",
+    5: "normal+item-factor",
+    6: "factor+item-factor",
+    7: "classes+item-factor",
+}
+_OUR_WORDS = ("level", "rule", "kind", "effect")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
+
+def printable(text: Any) -> str:
+    """One line, without the control characters that would steer a terminal or break XML."""
+    return _CONTROLS.sub(" ", str(text))
+
+
+def worded(column: str, value: Any) -> str:
+    """A value of a key or a factor. The user's own labels stay as they are."""
+    if column == "criterion":
+        value = _CRITERIA.get(value, value)
+    elif column in _OUR_WORDS:
+        value = str(value).replace("_", " ").replace("cohens w", "Cohen's w")
+    elif isinstance(value, bool):
+        value = str(value).lower()
+    elif isinstance(value, float):
+        value = f"{value:.10g}"
+    return printable(value) or "unnamed"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
