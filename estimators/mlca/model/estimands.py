@@ -32,6 +32,7 @@ KINDS: dict[str, Scale] = {
     "factor_covariance": "real",
     "factor_mean": "real",
     "factor_slope": "real",
+    "distal_mean": "real",
 }
 
 

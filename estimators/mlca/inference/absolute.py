@@ -1,0 +1,129 @@
+"""Absolute fit: the model against the table of response patterns."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from mlca.arrays import Floats, Integers, Seed, finite_log
+from mlca.data.dataset import Dataset
+from mlca.engine.layout import distinct_rows
+from mlca.errors import ModelError
+from mlca.inference.averaging import class_logits
+from mlca.inference.bootstrap import BootstrapTest, bootstrap, refitted_loglik
+from mlca.inference.chi_square import chi_square_tail
+from mlca.inference.saturated import MAX_PAIRS, saturated_logs
+from mlca.model.parameters import Parameters
+from mlca.results.fit import Fit
+
+_TOO_MANY_GAPS = (
+    f"The missing answers can be completed in over {MAX_PAIRS:,} ways, too many for G²; "
+    "use bivariate_residuals."
+)
+
+
+@dataclass(frozen=True)
+class AbsoluteFit:
+    """G² and Pearson's X², with Bray's criteria, which put G² in place of −2 log L.
+
+    What is undefined is NaN (`df` is None), and `note` then says why.
+    """
+
+    g2: float = np.nan
+    x2: float = np.nan
+    df: int | None = None
+    g2_p_value: float = np.nan
+    x2_p_value: float = np.nan
+    aic: float = np.nan
+    bic: float = np.nan
+    note: str = ""
+
+
+def absolute_fit(fit: Fit) -> AbsoluteFit:
+    """With missing answers, the comparison is with the saturated missing-at-random model."""
+    df = degrees_of_freedom(fit.parameters)
+    if df is None:
+        return AbsoluteFit(
+            note="G² needs categorical items, and no covariates or between; "
+            "use bivariate_residuals."
+        )
+    if fit.status == "failed":
+        return AbsoluteFit(df=df, note="The fit failed; there is nothing to compare.")
+    table = _saturated(fit.data, fit.model.group)
+    if table is None:
+        return AbsoluteFit(df=df, note=_TOO_MANY_GAPS)
+    rows, counts, saturated = table
+    gaps = saturated - _pattern_logs(fit.parameters, fit.data.take(rows))
+    with np.errstate(over="ignore"):
+        g2, x2 = (max(float(counts @ terms), 0.0) for terms in (2 * gaps, np.expm1(gaps)))
+    aic, bic = (g2 + fit.n_parameters * penalty for penalty in (2, float(np.log(fit.n))))
+    found = AbsoluteFit(g2, x2, df, aic=aic, bic=bic)
+    if fit.data.weights is not None or fit.data.clusters is not None:
+        return replace(found, note="With weights or clusters, G² and X² are not chi-square.")
+    if df <= 0:
+        return replace(found, note="No degrees of freedom are left to test the fit with.")
+    note = ""
+    if fit.n < 5 * (df + fit.n_parameters):
+        note = "The table is sparse, so these p-values are rough; use bootstrap_fit."
+    return replace(
+        found, g2_p_value=chi_square_tail(g2, df), x2_p_value=chi_square_tail(x2, df), note=note
+    )
+
+
+def bootstrap_fit(fit: Fit, draws: int = 99, seed: Seed = 0) -> BootstrapTest:
+    """G² against its values on data drawn from the fit, with the same groups and gaps."""
+    found = absolute_fit(fit)
+    if np.isnan(found.g2):
+        raise ModelError(found.note)
+    if fit.data.clusters is not None:
+        raise ModelError(
+            "bootstrap_fit draws independent persons, and these are clustered; "
+            "use bivariate_residuals, or fit without cluster."
+        )
+
+    def g2(data: Dataset, generator: np.random.Generator) -> float:
+        table = _saturated(data, fit.model.group)
+        if table is None:
+            return np.nan
+        _, counts, saturated = table
+        return float(
+            np.maximum(2 * (counts @ saturated - refitted_loglik(fit, data, generator)), 0)
+        )
+
+    return bootstrap(fit, found.g2, g2, draws=draws, seed=seed)
+
+
+def degrees_of_freedom(parameters: Parameters) -> int | None:
+    """groups × (cells − 1) − parameters; None for a model that is not one of a table."""
+    model, variables = parameters.model, parameters.variables
+    if model.family > 1 or model.covariates or variables.continuous:
+        return None
+    groups = 1 + len(variables.columns(model.class_covariates))
+    return groups * (prod(variables.category_counts) - 1) - parameters.n_parameters
+
+
+def _saturated(data: Dataset, group: str | None) -> tuple[Integers, Floats, Floats] | None:
+    """A row of each pattern in each group, its count and its saturated log probability."""
+    groups = data.item_groups(group)
+    pattern, rows = distinct_rows(data.responses, groups)
+    counts = np.bincount(pattern, data.counts)
+    rows, counts = rows[counts > 0], counts[counts > 0]
+    logs = np.empty(len(rows))
+    for level in np.unique(groups[rows]):
+        own = groups[rows] == level
+        found = saturated_logs(data.responses[rows[own]], counts[own])
+        if found is None:
+            return None
+        logs[own] = found
+    return rows, counts, logs
+
+
+def _pattern_logs(parameters: Parameters, data: Dataset) -> Floats:
+    model = parameters.model
+    logits = class_logits(parameters, data.design(model.class_covariates), 0)
+    joint = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    groups = data.item_groups(model.group if model.free_items else None)
+    logs = finite_log(parameters.item_probabilities)
+    for item, answers in enumerate(data.responses.T):
+        joint += np.where(answers[:, None] >= 0, logs[groups, :, item, answers], 0.0)
+    return np.logaddexp.reduce(joint, axis=1)

@@ -1,0 +1,100 @@
+"""Class shares that a model implies, averaged over covariates and random intercepts."""
+
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from mlca.arrays import SMALLEST, Floats, softmax
+from mlca.data.dataset import Dataset
+from mlca.engine.layout import distinct_rows
+from mlca.model.parameters import Parameters
+from mlca.model.specification import Model
+
+# Gauss-Hermite points per dimension, by the number of dimensions.
+_POINTS = {1: 61, 2: 25, 3: 11, 4: 7, 5: 5}
+_VALUES_AT_ONCE = 200_000
+_STRUCTURAL = (
+    "class_logits",
+    "class_slopes",
+    "cluster_class_logits",
+    "cluster_class_slopes",
+    "intercept_root",
+)
+
+
+class Persons(NamedTuple):
+    """Distinct rows of the covariates of classes and of cluster classes, with their counts."""
+
+    design: Floats
+    upper_design: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, data: Dataset, model: Model) -> "Persons":
+        design = data.design(model.class_covariates)
+        upper_design = data.design(model.cluster_class_covariates)
+        kind, examples = distinct_rows(np.zeros(len(data)), design, upper_design)
+        return cls(design[examples], upper_design[examples], np.bincount(kind, data.counts))
+
+    @classmethod
+    def without_covariates(cls) -> "Persons":
+        return cls(np.zeros((1, 0)), np.zeros((1, 0)), np.ones(1))
+
+
+def cluster_class_probabilities(parameters: Parameters, upper_design: Floats) -> Floats:
+    """(rows, M) given the covariates alone."""
+    slopes = parameters.cluster_class_slopes
+    return softmax(parameters.cluster_class_logits + upper_design @ slopes.T)
+
+
+def class_logits(parameters: Parameters, design: Floats, upper: int) -> Floats:
+    """(rows, T) in one cluster class, where the random intercepts are zero."""
+    return parameters.class_logits[upper] + design @ parameters.class_slopes[upper].T
+
+
+def joint_shares(parameters: Parameters, persons: Persons) -> Floats:
+    """(M, T) the expected share of `persons` in each cluster class and class."""
+    weights = cluster_class_probabilities(parameters, persons.upper_design).T * persons.counts
+    shares = [
+        weight @ _over_intercepts(parameters, class_logits(parameters, persons.design, upper))
+        for upper, weight in enumerate(weights)
+    ]
+    return np.array(shares) / persons.counts.sum()
+
+
+def remembered(function: Callable[[Parameters], Floats]) -> Callable[[Parameters], Floats]:
+    """Spare the delta method the steps in item parameters, which leave class shares alone."""
+    known: dict[bytes, Floats] = {}
+
+    def cached(parameters: Parameters) -> Floats:
+        key = b"".join(getattr(parameters, name).tobytes() for name in _STRUCTURAL)
+        if key not in known:
+            known[key] = function(parameters)
+        return known[key]
+
+    return cached
+
+
+def _over_intercepts(parameters: Parameters, logits: Floats) -> Floats:
+    """Σ_q w_q a_t b_qt / (a·b_q), with a from the logits and b from the intercepts at node q."""
+    fixed = softmax(logits)
+    if not parameters.model.intercept_dimensions:
+        return fixed
+    nodes, weights = _normal_rule(parameters.model.dimensions)
+    random = softmax(nodes @ parameters.intercept_root.T)
+    parts = np.array_split(fixed, len(fixed) * len(nodes) // _VALUES_AT_ONCE + 1)
+    return np.concatenate(
+        [part * (weights / (part @ random.T + SMALLEST) @ random) for part in parts]
+    )
+
+
+@lru_cache
+def _normal_rule(dimensions: int) -> tuple[Floats, Floats]:
+    """Nodes and weights for a standard normal, without the corners that weigh next to nothing."""
+    axis, weight = np.polynomial.hermite_e.hermegauss(_POINTS.get(dimensions, 4))
+    nodes = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij"), -1).reshape(-1, dimensions)
+    weights = reduce(np.multiply.outer, [weight / weight.sum()] * dimensions).ravel()
+    kept = weights > 1e-10
+    return nodes[kept], weights[kept] / weights[kept].sum()

@@ -1,0 +1,75 @@
+"""Chi-square reference distributions, and the result of a test against one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlca.arrays import Floats
+
+# The path of integration leaves the real axis at this angle, in steps of its log distance.
+_DIRECTION = np.exp(3j * np.pi / 8)
+_STEP = 0.125
+_DISTANCES = np.exp(np.arange(-22, 44, _STEP))
+_FRACTIONS = 1 / (1 + np.exp(-np.linspace(-16, 16, 129)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChiSquareTest:
+    """`method` is "wald", "likelihood-ratio" or "scaled-likelihood-ratio".
+
+    The statistic has already been divided by `scaling_factor`. It is NaN where it is undefined.
+    """
+
+    method: str
+    statistic: float
+    df: int
+    scaling_factor: float = 1.0
+
+    @property
+    def p_value(self) -> float:
+        return chi_square_tail(self.statistic, self.df)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.method}, statistic={self.statistic:.3f}, "
+            f"df={self.df}, p={self.p_value:.4g})"
+        )
+
+
+def chi_square_tail(statistic: float, df: float) -> float:
+    from scipy.special import chdtrc
+
+    # A table of a thousand items has more cells than a float can count.
+    return float(chdtrc(float(min(df, 10**100)), statistic)) if df > 0 else np.nan
+
+
+def weighted_chi_square_tail(statistic: float, weights: Floats) -> float:
+    """P(Σ λ χ²₁ > x) for x ≥ 0 and weights λ of either sign, to about eight digits in the tail too.
+
+    It inverts the moment generating function M: (1/2πi) ∫ M(s) exp(−sx) / s ds. On a ray that
+    leaves the saddle point towards the upper right, the integrand decays without oscillating.
+    """
+    if np.isnan(statistic) or np.isnan(weights).any():
+        return np.nan
+    largest = np.abs(weights).max(initial=0.0)
+    kept = weights[np.abs(weights) > 1e-10 * largest]
+    if not (kept > 0).any():
+        return 0.0
+    kept, x = kept / largest, statistic / largest
+    upper = x > kept.sum()
+    if upper:
+        pole = 0.5 / kept.max()
+    else:
+        # Without a negative weight there is no pole, but the saddle lies within (k + 2) / x.
+        nearness = max(-2 * kept.min(), x / (len(kept) + 2))
+        if nearness <= 0:
+            return 1.0
+        pole = -1 / nearness
+    tried = pole * _FRACTIONS
+    heights = -0.5 * np.log1p(-2 * np.outer(tried, kept)).sum(axis=1) - tried * x
+    saddle = tried[(heights - np.log(np.abs(tried))).argmin()]
+    curvature = 2 * ((kept / (1 - 2 * kept * saddle)) ** 2).sum() + saddle**-2
+    ray = _DISTANCES * _DIRECTION / np.sqrt(curvature)
+    path = saddle + ray
+    terms = np.exp(-0.5 * np.log(1 - 2 * np.outer(path, kept)).sum(axis=1) - path * x) * ray / path
+    return float(np.clip(_STEP * terms.imag.sum() / np.pi + (not upper), 0.0, 1.0))

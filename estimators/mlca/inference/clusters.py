@@ -1,0 +1,91 @@
+"""Empirical Bayes effects of the clusters, with their posterior spread."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Floats
+from mlca.data.dataset import Dataset
+from mlca.engine.problem import Problem
+from mlca.errors import ModelError
+from mlca.inference.tables import class_labels, interval_table, labelled
+from mlca.model.parameters import Parameters
+from mlca.results.fit import Fit
+
+_STEP = 1e-3
+
+
+def cluster_effects(fit: Fit, *, level: float = 0.95) -> pd.DataFrame:
+    """Each cluster's random intercepts, item factor and cluster-class probabilities.
+
+    `estimate` and `se` are the posterior mean and SD at the estimated parameters. Intercepts are
+    against the last class.
+    """
+    model = fit.model
+    if model.family == 1:
+        raise ModelError("The model has no cluster effects; fit it with cluster and between.")
+    means, covariances = effect_moments(fit)
+    sds = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0.0))
+    names: dict[int, str] = {}
+    if model.intercept_dimensions:
+        names = {t: f"intercept({name})" for t, name in enumerate(class_labels(fit)[:-1])}
+    if model.item_factor:
+        names[model.classes] = "item factor"
+    effects, means, sds = list(names.values()), means[:, list(names)], sds[:, list(names)]
+    if model.cluster_classes > 1:
+        effects += [f"P({name})" for name in class_labels(fit, upper=True)]
+        means = np.hstack([means, fit.posterior.cluster_classes])
+        sds = np.hstack([sds, np.full_like(fit.posterior.cluster_classes, np.nan)])
+    rows = [(effect, cluster) for effect in effects for cluster in cluster_labels(fit.data)]
+    index = labelled(rows, "effect", "cluster")
+    table = interval_table(index, means.T.ravel(), sds.T.ravel(), "real", level)
+    assert fit.data.clusters is not None
+    sizes = np.bincount(fit.data.clusters, fit.data.persons).round().astype(int)
+    return table.assign(n=np.tile(sizes, len(effects)))
+
+
+def cluster_labels(data: Dataset) -> list[object]:
+    known = data.cluster_labels
+    return list(range(1, (data.n_clusters or 0) + 1) if known is None else known)
+
+
+def effect_moments(fit: Fit) -> tuple[Floats, Floats]:
+    """Posterior means (clusters, T + 1) and covariances of the intercepts and the item factor.
+
+    Tilting the prior by exp(εa) moves a posterior mean by ε times its covariance with a. For a
+    standard normal a, that tilt is a shift; so differences of means give the covariances.
+    """
+    parameters, model = fit.parameters, fit.model
+    means = np.column_stack([fit.posterior.intercepts, fit.posterior.factor])
+    covariances = np.zeros((*means.shape, means.shape[1]))
+    if not model.dimensions:
+        return means, covariances
+    problem = Problem(fit.data, model)
+
+    def slope(above: Parameters, below: Parameters) -> Floats:
+        ends = [problem.posterior(each, fit.quadrature_points) for each in (above, below)]
+        high, low = (np.column_stack([end.intercepts, end.factor]) for end in ends)
+        return (high - low) / (2 * _STEP)
+
+    factor = parameters.factor_sd * np.eye(model.dimensions)[0]
+    for loading in np.vstack([parameters.intercept_root, factor]).T:
+        moved = slope(*(_shifted(parameters, step * loading) for step in (_STEP, -_STEP)))
+        covariances += (moved + loading)[..., None] * loading
+    if spread := np.ptp(parameters.factor_means):
+        logits, tilt = parameters.cluster_class_logits, parameters.factor_means / spread
+        tilted = (
+            replace(parameters, cluster_class_logits=logits + step * tilt)
+            for step in (_STEP, -_STEP)
+        )
+        covariances[..., -1] += spread * slope(*tilted)
+    return means, (covariances + covariances.swapaxes(1, 2)) / 2
+
+
+def _shifted(parameters: Parameters, shift: Floats) -> Parameters:
+    """The model in which every cluster's intercepts and factor count for `shift` more."""
+    return replace(
+        parameters.with_factor_origin(shift[-1]),
+        factor_means=parameters.factor_means,
+        class_logits=parameters.class_logits + shift[:-1],
+    )

@@ -1,0 +1,180 @@
+"""Covariate effects and random effects, as Henry and Muthén report them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from numbers import Integral
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Floats
+from mlca.errors import ModelError, did_you_mean
+from mlca.inference.tables import class_labels, delta_method, interval_table, labelled
+from mlca.inference.uncertainty import Errors
+from mlca.inference.wald import Estimated
+from mlca.model.parameters import Parameters
+
+Reference = int | str | None
+
+_QUARTILE = NormalDist().inv_cdf(0.75)
+_LOGISTIC_VARIANCE = np.pi**2 / 3
+
+
+def odds_ratios(
+    fit: Estimated,
+    reference: Reference = None,
+    cluster_reference: Reference = None,
+    *,
+    errors: Errors | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """How one unit of each covariate multiplies the odds of each class against a reference.
+
+    References are names, or numbers from 1; by default the last class and cluster class. With
+    free slopes, each cluster class has its own rows.
+    """
+    model, variables = fit.parameters.model, fit.parameters.variables
+    names, uppers = class_labels(fit), class_labels(fit, upper=True)
+    base, others = _reference("reference", reference, names)
+    upper_base, upper_others = _reference("cluster_reference", cluster_reference, uppers)
+    settings = [f" in {upper}" for upper in uppers] if model.free_slopes else [""]
+    rows = [
+        (f"{names[other]} vs {names[base]}{setting}", column)
+        for setting in settings
+        for other, column in product(others, variables.columns(model.class_covariates))
+    ] + [
+        (f"{uppers[other]} vs {uppers[upper_base]}", column)
+        for other, column in product(
+            upper_others, variables.columns(model.cluster_class_covariates)
+        )
+    ]
+    if not rows:
+        raise ModelError("No covariate predicts the classes; fit with covariates or a group.")
+
+    def slopes(parameters: Parameters) -> Floats:
+        own, upper = parameters.class_slopes[: len(settings)], parameters.cluster_class_slopes
+        parts = own[:, others] - own[:, [base]], upper[upper_others] - upper[upper_base]
+        return np.concatenate(parts, axis=None)
+
+    index = labelled(rows, "comparison", "covariate")
+    return _ratios(index, *delta_method(fit, slopes, errors), level)
+
+
+def item_effects(
+    fit: Estimated, *, errors: Errors | None = None, level: float = 0.95
+) -> pd.DataFrame:
+    """How one unit of a cluster covariate multiplies the odds of a higher answer, within a class.
+
+    The `coefficient` is λ δ. For a continuous indicator it is the change in the mean, and the
+    other columns describe it in place of an odds ratio.
+    """
+    variables = fit.parameters.variables
+    columns = variables.columns(fit.parameters.model.item_factor_covariates)
+    if not columns:
+        raise ModelError("No covariate acts on the items; fit with item_factor_covariates.")
+    found = delta_method(fit, lambda each: np.outer(each.factor_slopes, each.loadings), errors)
+    index = labelled(list(product(columns, variables.indicators)), "covariate", "item")
+    table = _ratios(index, *found, level)
+    continuous = index.isin(variables.continuous, level="item")
+    table.iloc[continuous, :4] = interval_table(index, *found, "real", level)[continuous]
+    return table
+
+
+def random_effects(
+    fit: Estimated,
+    reference: Reference = None,
+    *,
+    errors: Errors | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """The size of the normal random effects, with intercepts measured against `reference`.
+
+    The probabilities are those of a class against the reference alone, where covariates are 0.
+    """
+    if not fit.parameters.model.dimensions:
+        raise ModelError(
+            "The model has no normal random effects; fit with between = normal or factor, "
+            "or with item_factor."
+        )
+    names = class_labels(fit)
+    base, _ = _reference("reference", reference, names)
+    quantities = [each[:3] for each in _quantities(fit.parameters, names, base)]
+
+    def values(parameters: Parameters) -> list[float]:
+        return [each[3] for each in _quantities(parameters, names, base)]
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        estimate, se = delta_method(fit, values, errors)
+    # Each interval is built for (value − low) / width, which is a probability or positive.
+    kinds = np.array([each[0] for each in quantities])
+    correlation, ratio = kinds == "correlation", kinds == "median_odds_ratio"
+    se[correlation & (np.abs(estimate) > 1 - 1e-9)] = np.nan
+    low, width = -1.0 * correlation, 1.0 + correlation
+    index = labelled([each[:2] for each in quantities], "quantity", "of")
+    scales = [each[2] for each in quantities]
+    table = interval_table(index, (estimate - low) / width, se / width, scales, level)
+    table = table.mul(width, axis=0).add(low, axis=0).assign(se=se)
+    table.iloc[ratio] = _exponentiated(table[ratio])
+    return table
+
+
+def _quantities(
+    parameters: Parameters, names: Sequence[str], base: int
+) -> Iterator[tuple[str, str, str, Any]]:
+    """Each quantity, what it is of, the scale of its interval and its value."""
+    model, root = parameters.model, parameters.intercept_root
+    others = [t for t in range(model.classes) if t != base and model.intercept_dimensions]
+    effects = [(f"{names[t]} vs {names[base]}", root[t] - root[base]) for t in others]
+    if model.item_factor:
+        effects.append(("item factor", parameters.factor_sd * np.eye(model.dimensions)[0]))
+    for name, row in effects:
+        yield "variance", name, "positive", row @ row
+    for (one, first), (other, second) in combinations(effects, 2):
+        correlation = first @ second / np.sqrt((first @ first) * (second @ second))
+        yield "correlation", f"{one}, {other}", "probability", np.clip(correlation, -1, 1)
+    intercepts = [
+        (name, row @ row, parameters.class_logits[0, t] - parameters.class_logits[0, base])
+        for t, (name, row) in zip(others, effects, strict=False)
+    ]
+    for name, variance, _ in intercepts:
+        yield "median_odds_ratio", name, "positive", _QUARTILE * np.sqrt(2 * variance)
+    for name, variance, _ in intercepts:
+        share = variance / (variance + _LOGISTIC_VARIANCE)
+        yield "intraclass_correlation", name, "probability", share
+    for label, sds in (("minus_1_sd", -1), ("at_mean", 0), ("plus_1_sd", 1)):
+        for name, variance, logit in intercepts:
+            probability = np.exp(-np.logaddexp(0, -logit - sds * np.sqrt(variance)))
+            yield f"probability_{label}", name, "probability", probability
+
+
+def _reference(field: str, given: Reference, names: Sequence[str]) -> tuple[int, list[int]]:
+    """The position of the reference, and those of the others."""
+    if given is None:
+        base = len(names) - 1
+    elif given in names:
+        base = names.index(given)
+    elif isinstance(given, Integral) and 1 <= int(given) <= len(names):
+        base = int(given) - 1
+    else:
+        hint = did_you_mean(given, names) if isinstance(given, str) else ""
+        raise ModelError(
+            f"{field} is {given!r}; give a name, or a number from 1 to {len(names)}. {hint}".strip()
+        )
+    return base, [other for other in range(len(names)) if other != base]
+
+
+def _ratios(index: pd.Index, slopes: Floats, se: Floats, level: float) -> pd.DataFrame:
+    from scipy.special import ndtr
+
+    table = _exponentiated(interval_table(index, slopes, se, "real", level))
+    return table.assign(
+        p_value=2 * ndtr(-np.abs(slopes / se)), coefficient=slopes, coefficient_se=se
+    )
+
+
+def _exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    with np.errstate(over="ignore"):
+        ratios = table.apply(np.exp)
+    return ratios.assign(se=ratios.estimate * table.se)

@@ -1,0 +1,213 @@
+"""Tests between nested models: any two fits, each covariate, and the groups."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from mlca.arrays import Floats, Seed
+from mlca.errors import ModelError, did_you_mean
+from mlca.estimation import estimate
+from mlca.inference.averaging import Persons, joint_shares, remembered
+from mlca.inference.chi_square import ChiSquareTest
+from mlca.inference.pairing import check_one_step, likelihood_ratio
+from mlca.inference.uncertainty import Errors
+from mlca.inference.wald import Estimated, wald_test
+from mlca.model.parameters import Parameters
+from mlca.results.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Method = Literal["wald", "likelihood-ratio"]
+
+# A null model starts from the alternative's estimates; the other starts guard against a surprise.
+_NULL_STARTS = 9
+
+
+class _Role(NamedTuple):
+    """What covariates predict, with the `Model` field of their names and their slopes' array."""
+
+    predicts: str
+    names: str
+    slopes: str
+
+
+_CLASS = _Role("class", "class_covariates", "class_slopes")
+_CLUSTER_CLASS = _Role("cluster class", "cluster_class_covariates", "cluster_class_slopes")
+_FACTOR = _Role("item factor", "item_factor_covariates", "factor_slopes")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EqualSharesTest(ChiSquareTest):
+    """The test of all classes, with a Wald test of each class's share in `by_class`."""
+
+    by_class: tuple[ChiSquareTest, ...] = ()
+
+
+def likelihood_ratio_test(null: Fit, alternative: Fit) -> ChiSquareTest:
+    """The chi-square test of `null` within `alternative`, which has the same numbers of classes.
+
+    With sampling weights, or clusters that neither model describes, it is the scaled difference
+    test: the statistic is divided by (p₁c₁ − p₀c₀) / (p₁ − p₀), and NaN unless that is positive.
+    """
+    statistic, df = likelihood_ratio(null, alternative)
+    for level in ("classes", "cluster_classes"):
+        counts = getattr(null.model, level), getattr(alternative.model, level)
+        if counts[0] != counts[1]:
+            raise ModelError(
+                f"{level} is {counts[0]} and {counts[1]}, and then the likelihood ratio is not "
+                "chi-square; use bootstrap_test or vlmr_test."
+            )
+    ignored = all(fit.n_clusters and fit.model.family == 1 for fit in (null, alternative))
+    if np.isnan(statistic) or not (ignored or null.data.weights is not None):
+        return ChiSquareTest("likelihood-ratio", statistic, df)
+    small, large = (
+        fit.n_parameters * fit.uncertainty("robust").scaling_factor for fit in (null, alternative)
+    )
+    scaling = (large - small) / df
+    scaled = statistic / scaling if scaling > 0 else np.nan
+    return ChiSquareTest("scaled-likelihood-ratio", scaled, df, scaling)
+
+
+def covariate_tests(
+    fit: Estimated, method: Method = "wald", *, errors: Errors | None = None, seed: Seed = 0
+) -> "pd.DataFrame":
+    """For each covariate and what it predicts, the test that all its slopes there are zero."""
+    import pandas as pd
+
+    _check_method(method)
+    model, rows = fit.parameters.model, []
+    for role, present in (
+        (_CLASS, model.classes > 1),
+        (_CLUSTER_CLASS, model.cluster_classes > 1),
+        (_FACTOR, True),
+    ):
+        for name in getattr(model, role.names) if present else ():
+            test = _covariate_test(fit, role, name, method, errors, seed)
+            rows.append((role.predicts, name, test.method, test.statistic, test.df, test.p_value))
+    columns = ["predicts", "covariate", "method", "statistic", "df", "p_value"]
+    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+
+def invariance_test(fit: Fit, *, seed: Seed = 0) -> ChiSquareTest:
+    """Test equal against free item parameters across the groups. `fit` is either of the two."""
+    _group(fit, "invariance_test")
+    check_one_step(fit)
+    search = fit.search.settings
+    other = replace(fit.model, free_items=not fit.model.free_items)
+    fits = fit, estimate(fit.data, other, search=search, seed=seed)
+    equal, free = sorted(fits, key=lambda each: each.model.free_items)
+    if equal.status != "failed":
+        # Random starts must find the best maximum in every group at once, and often do not.
+        groups = free.model.item_groups(fit.data.variables)
+        copies: dict[str, Any] = {
+            name: np.repeat(getattr(equal.parameters, name), groups, axis=0)
+            for name in ("item_probabilities", "means", "variances")
+        }
+        start = replace(equal.parameters, model=replace(equal.model, free_items=True), **copies)
+        continued = estimate(fit.data, start.model, search=replace(search, starts=1), start=start)
+        free = continued if continued.loglik > free.loglik else free
+    return likelihood_ratio_test(equal, free)
+
+
+def equal_shares_test(
+    fit: Fit, method: Method = "likelihood-ratio", *, errors: Errors | None = None, seed: Seed = 0
+) -> EqualSharesTest:
+    """Test that the groups have the same class shares, given any other covariates."""
+    group = _group(fit, "equal_shares_test")
+    _check_method(method)
+    if fit.model.free_items or fit.model.classes == 1:
+        raise ModelError(
+            "Class shares can be compared only where there are several classes that mean the "
+            "same in every group; fit two or more classes, without free_items."
+        )
+    overall = _covariate_test(fit, _CLASS, group, method, errors, seed)
+    persons, own = Persons.of(fit.data, fit.model), _columns(fit.parameters, _CLASS, group)
+    # Everyone is put in each group in turn, so that other covariates make no difference.
+    as_groups = []
+    for dummies in np.eye(own.sum() + 1)[:, 1:]:
+        design = persons.design.copy()
+        design[:, own] = dummies
+        as_groups.append(persons._replace(design=design))
+
+    @remembered
+    def gaps(parameters: Parameters) -> Floats:
+        shares = np.array([joint_shares(parameters, each).sum(axis=0) for each in as_groups])
+        return np.diff(shares, axis=0).T
+
+    def gaps_of(latent_class: int, parameters: Parameters) -> Floats:
+        return gaps(parameters)[latent_class]
+
+    by_class = tuple(
+        wald_test(fit, partial(gaps_of, latent_class), errors=errors)
+        for latent_class in range(fit.model.classes)
+    )
+    return EqualSharesTest(**vars(overall), by_class=by_class)
+
+
+def _check_method(method: str) -> None:
+    if method not in get_args(Method):
+        hint = did_you_mean(method, get_args(Method))
+        raise ModelError(f"method is {method!r}, which is no test. {hint}")
+
+
+def _group(fit: Fit, test: str) -> str:
+    if fit.model.group is None:
+        raise ModelError(f"{test} compares groups and the model has none; fit it with a group.")
+    return fit.model.group
+
+
+def _columns(parameters: Parameters, role: _Role, name: str) -> Any:
+    """Which of the role's design columns belong to this covariate."""
+    names, covariate = getattr(parameters.model, role.names), parameters.variables.covariate
+    return np.array([each == name for each in names for _ in covariate(each).columns])
+
+
+def _covariate_test(
+    fit: Estimated, role: _Role, name: str, method: Method, errors: Errors | None, seed: Seed
+) -> ChiSquareTest:
+    model, own = fit.parameters.model, _columns(fit.parameters, role, name)
+
+    def slopes(parameters: Parameters) -> Floats:
+        values = getattr(parameters, role.slopes)[..., own]
+        if role is _CLASS:
+            return values[: None if model.free_slopes else 1, :-1]
+        return values[:-1] if role is _CLUSTER_CLASS else values
+
+    # With free items the group cannot leave the class model and stay in the measurement model.
+    if method == "wald" or (name == model.group and model.free_items and role is _CLASS):
+        return wald_test(fit, slopes, errors=errors)
+    if not isinstance(fit, Fit):
+        raise ModelError("Three-step estimates have no likelihood ratio; use the Wald test.")
+    check_one_step(fit)
+    start = _without(fit, role, name)
+    search = replace(fit.search.settings, starts=_NULL_STARTS)
+    null = estimate(fit.data, start.model, search=search, seed=seed, start=start)
+    return likelihood_ratio_test(null, fit)
+
+
+def _without(fit: Fit, role: _Role, name: str) -> Parameters:
+    """The estimates in the model that lacks this covariate, which is set to its mean."""
+    parameters, model, own = fit.parameters, fit.model, _columns(fit.parameters, role, name)
+    slopes = getattr(parameters, role.slopes)
+    shift = slopes[..., own] @ fit.data.design([name]).mean(axis=0)
+    rest = tuple(each for each in getattr(model, role.names) if each != name)
+    if role is _CLASS:
+        model = replace(
+            model,
+            covariates=tuple(each for each in rest if each != model.group),
+            group=model.group if model.group in rest else None,
+            free_slopes=model.free_slopes and bool(rest),
+        )
+        parameters = replace(parameters, class_logits=parameters.class_logits + shift)
+    elif role is _CLUSTER_CLASS:
+        model = replace(model, cluster_class_covariates=rest)
+        logits = parameters.cluster_class_logits + shift
+        parameters = replace(parameters, cluster_class_logits=logits)
+    else:
+        model = replace(model, item_factor_covariates=rest)
+        moved = parameters.with_factor_origin(shift)
+        parameters = replace(moved, factor_means=parameters.factor_means)
+    return replace(parameters, model=model, **{role.slopes: slopes[..., ~own]})

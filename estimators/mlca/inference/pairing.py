@@ -1,0 +1,74 @@
+"""Two fits to the same persons: checks that they are, and the products of their scores."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlca.arrays import Floats, Integers
+from mlca.data.dataset import Dataset
+from mlca.engine.layout import distinct_rows
+from mlca.errors import ModelError
+from mlca.inference.information import Information
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+
+def likelihood_ratio(null: "Fit", alternative: "Fit") -> tuple[float, int]:
+    """Twice the gain in log-likelihood, at least 0, and the number of parameters that it costs."""
+    check_one_step(null)
+    check_one_step(alternative)
+    if not _same_rows(null.data, alternative.data):
+        raise ModelError(
+            f"The fits are to different data ({null.n:,} and {alternative.n:,} persons); "
+            "fit both models to the same rows, items, weights and clusters."
+        )
+    df = alternative.n_parameters - null.n_parameters
+    if df <= 0:
+        raise ModelError(
+            f"The null has {null.n_parameters} parameters and the alternative "
+            f"{alternative.n_parameters}; give the smaller model first."
+        )
+    return float(np.maximum(2 * (alternative.loglik - null.loglik), 0.0)), df
+
+
+def check_one_step(fit: "Fit") -> None:
+    if fit.own_uncertainty is not None:
+        raise ModelError(
+            "A likelihood-ratio test needs one-step fits, and this one is stepwise; "
+            "use a Wald test, or fit in one step."
+        )
+
+
+def _same_rows(first: Dataset, second: Dataset) -> bool:
+    return first is second or (
+        np.array_equal(first.responses, second.responses)
+        and np.array_equal(first.measurements, second.measurements, equal_nan=True)
+        and np.array_equal(first.counts, second.counts)
+    )
+
+
+def score_products(
+    first: Information, second: Information, rows: Integers | slice = slice(None)
+) -> Floats:
+    """(first's free, second's free) Σ s₁s₂ᵀ over the independent units.
+
+    `rows` are the positions in the first's data of the second's rows.
+    """
+    (left, left_unit, left_share), (right, right_unit, right_share) = _units(first), _units(second)
+    left_unit = left_unit[rows]
+    pair, examples = distinct_rows(left_unit * len(right) + right_unit)
+    weights = np.ones(len(examples))
+    if second.problem.data.clusters is None:
+        weights = np.bincount(pair, left_share[rows] * right_share)
+    return (left[left_unit[examples]].T * weights) @ right[right_unit[examples]]
+
+
+def _units(found: Information) -> tuple[Floats, Integers, Floats]:
+    """The units' scores, each row's unit, and the multiple of that score which is the row's own."""
+    data, scores = found.problem.data, np.concatenate(list(found.scores()))
+    if data.clusters is not None:
+        return scores, data.clusters.astype(np.int64), np.ones(len(data))
+    cell = found.problem.layout("scores").cell_of_row.astype(np.int64)
+    squares = data.counts**2 / np.maximum(data.persons, 1)
+    return scores, cell, np.sqrt(squares / np.maximum(np.bincount(cell, squares), 1e-300)[cell])

@@ -1,0 +1,179 @@
+"""Where a model misfits: pairs of items, and items between and within clusters."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Floats, Integers, softmax
+from mlca.data.dataset import Dataset
+from mlca.errors import ModelError
+from mlca.inference.averaging import class_logits
+from mlca.inference.clusters import effect_moments
+from mlca.inference.tables import labelled
+from mlca.model.parameters import shifted_probabilities
+from mlca.results.fit import Fit
+
+_VALUES_AT_ONCE = 2_000_000
+
+
+class _Node(NamedTuple):
+    """One possible state of each cluster: its cluster class, posterior weights and effects."""
+
+    upper: int
+    weights: Floats
+    effects: Floats
+
+
+def bivariate_residuals(fit: Fit) -> pd.DataFrame:
+    """Pearson's X² of each pair of categorical items, over the persons who answered both.
+
+    `residual` is X² / df. Large ones point to dependence that the classes do not explain.
+    """
+    data, spans = fit.data, _spans(fit, 2)
+    observed, expected = np.zeros((2, spans[-1].stop, spans[-1].stop))
+    nodes, clusters = _nodes(fit), _clusters(fit)
+    for rows in _chunks(fit):
+        answers = _answers(data, rows)
+        observed += (answers.T * data.counts[rows]) @ answers
+        for node in nodes:
+            weights = data.counts[rows] * node.weights[clusters[rows]]
+            for shares, probabilities in _by_class(fit, node, rows):
+                expected += (probabilities.T * (weights * shares)) @ probabilities
+    items, sizes = data.variables.items, np.array(data.variables.category_counts)
+    pairs = list(combinations(range(len(items)), 2))
+    starts = [span.start for span in spans]
+    sums = np.add.reduceat(np.add.reduceat(_pearson(observed, expected), starts), starts, axis=1)
+    first, second = np.transpose(pairs)
+    index = labelled([(items[one], items[other]) for one, other in pairs], "item", "other_item")
+    table = pd.DataFrame(
+        {"x2": sums[first, second], "df": (sizes[first] - 1) * (sizes[second] - 1)}, index
+    )
+    return table.assign(residual=table.x2 / table.df)
+
+
+def cluster_residuals(fit: Fit) -> pd.DataFrame:
+    """For each categorical item, what the model leaves unexplained about the clusters.
+
+    between  X² of the table of clusters by answers, per degree of freedom
+    within   X² of the answers of all pairs of persons in one cluster, per degree of freedom
+             and per partner that a person has
+    """
+    data = fit.data
+    if data.clusters is None:
+        raise ModelError("cluster_residuals needs clusters; fit with cluster.")
+    spans, nodes = _spans(fit, 1), _nodes(fit)
+    shape = (data.n_clusters or 0, spans[-1].stop)
+    observed, selves = _cluster_sums(data, ((rows, _answers(data, rows)) for rows in _chunks(fit)))
+    pairs = observed.T @ observed - selves
+    expected, expected_pairs = np.zeros(shape), np.zeros_like(pairs)
+    for node in nodes:
+        margins = (
+            (rows, sum(shares[:, None] * each for shares, each in _by_class(fit, node, rows)))
+            for rows in _chunks(fit)
+        )
+        weights = np.broadcast_to(node.weights, len(observed))
+        sums, selves = _cluster_sums(data, margins, weights)  # type: ignore[arg-type]
+        expected += weights[:, None] * sums
+        expected_pairs += (sums.T * weights) @ sums - selves
+
+    between, within = _pearson(observed, expected), _pearson(pairs, expected_pairs)
+    values = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for span in spans:
+            size, answered = span.stop - span.start, observed[:, span].sum(axis=1)
+            partners = pairs[span, span].sum() / answered.sum()
+            values.append(
+                [
+                    between[:, span].sum() / (((answered > 0).sum() - 1) * (size - 1)),
+                    within[span, span].sum() / (partners * size * (size - 1)),
+                ]
+            )
+    return pd.DataFrame(values, pd.Index(data.variables.items, name="item"), ["between", "within"])
+
+
+def _cluster_sums(
+    data: Dataset, chunks: Iterator[tuple[Integers, Floats]], weights: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Each cluster's total of the rows, and the products of each person's row with itself."""
+    assert data.clusters is not None
+    width = sum(data.variables.category_counts)
+    sums, selves = np.zeros((data.n_clusters or 0, width)), np.zeros((width, width))
+    squares = data.counts**2 / np.maximum(data.persons, 1)
+    if weights is not None:
+        squares = squares * weights[data.clusters]
+    for rows, values in chunks:
+        np.add.at(sums, data.clusters[rows], values * data.counts[rows, None])
+        selves += (values.T * squares[rows]) @ values
+    return sums, selves
+
+
+def _spans(fit: Fit, least: int) -> list[slice]:
+    """Where each item's categories lie among those of all items."""
+    sizes = fit.data.variables.category_counts
+    if len(sizes) < least:
+        raise ModelError(
+            f"These residuals need {least} or more categorical items, and the fit has "
+            f"{len(sizes)}; judge it by its information criteria."
+        )
+    return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+
+def _chunks(fit: Fit) -> list[Integers]:
+    values = len(fit.data) * fit.parameters.item_probabilities[0, 0].size
+    return np.array_split(np.arange(len(fit.data)), values // _VALUES_AT_ONCE + 1)
+
+
+def _clusters(fit: Fit) -> Integers:
+    """A single-level model treats everyone as one cluster."""
+    if fit.model.family == 1 or fit.data.clusters is None:
+        return np.zeros(len(fit.data), np.intp)
+    return fit.data.clusters
+
+
+def _nodes(fit: Fit) -> list[_Node]:
+    """Cluster classes, crossed with points that have the effects' posterior mean and covariance."""
+    model = fit.model
+    if model.family == 1:
+        return [_Node(0, np.ones(1), np.zeros((1, model.classes + 1)))]
+    means, covariances = effect_moments(fit)
+    points = [means]
+    if model.dimensions:
+        values, vectors = np.linalg.eigh(np.nan_to_num(covariances))
+        axes = vectors * np.sqrt(model.dimensions * np.maximum(values, 0.0))[:, None]
+        kept = np.moveaxis(axes, -1, 0)[-model.dimensions :]
+        points = [*(means + kept), *(means - kept)]
+    return [
+        _Node(upper, weights / len(points), effects)
+        for upper, weights in enumerate(fit.posterior.cluster_classes.T)
+        for effects in points
+    ]
+
+
+def _by_class(fit: Fit, node: _Node, rows: Integers) -> Iterator[tuple[Floats, Floats]]:
+    """For each class: its probability, and those of the answers to the items that were answered."""
+    parameters, model, data = fit.parameters, fit.model, fit.data
+    effects = node.effects[_clusters(fit)[rows]]
+    logits = class_logits(parameters, data.design(model.class_covariates)[rows], node.upper)
+    groups = data.item_groups(model.group if model.free_items else None)[rows]
+    sizes = np.array(data.variables.category_counts)
+    real, answered = np.arange(sizes.max()) < sizes[:, None], data.responses[rows, :, None] >= 0
+    for latent_class, shares in enumerate(softmax(logits + effects[:, :-1]).T):
+        probabilities = parameters.item_probabilities[groups, latent_class]
+        if model.item_factor:
+            shifts = effects[:, -1:] * parameters.loadings[: len(sizes)]
+            probabilities = shifted_probabilities(probabilities, shifts)
+        yield shares, (probabilities * answered)[:, real]
+
+
+def _answers(data: Dataset, rows: Integers) -> Floats:
+    """(rows, categories of all items) ones for the answers given."""
+    sizes = np.array(data.variables.category_counts)
+    codes = np.concatenate([np.arange(size) for size in sizes])
+    return (np.repeat(data.responses[rows], sizes, axis=1) == codes).astype(np.float64)
+
+
+def _pearson(observed: Floats, expected: Floats) -> Floats:
+    return (observed - expected) ** 2 / np.maximum(expected, 1e-10)

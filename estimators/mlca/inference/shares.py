@@ -1,0 +1,71 @@
+"""Shares of the classes and the cluster classes, averaged over covariates and random effects."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from mlca.arrays import Floats
+from mlca.errors import ModelError
+from mlca.inference.averaging import (
+    Persons,
+    cluster_class_probabilities,
+    joint_shares,
+    remembered,
+)
+from mlca.inference.tables import class_labels, delta_method, interval_table, labelled
+from mlca.inference.uncertainty import Errors
+from mlca.model.parameters import Parameters
+from mlca.results.fit import Fit
+
+
+def class_shares(fit: Fit, *, errors: Errors | None = None, level: float = 0.95) -> pd.DataFrame:
+    """The share of each class within "all", within each group and within each cluster class.
+
+    They are what the model implies for persons with the sample's covariates.
+    """
+    model = fit.model
+    everyone, groups = Persons.without_covariates(), {}
+    if model.class_covariates or model.cluster_class_covariates:
+        everyone = Persons.of(fit.data, model)
+    if model.group is not None:
+        levels = fit.parameters.variables.covariate(model.group).levels or ()
+        codes = everyone.design[:, : len(levels) - 1] @ np.arange(1, len(levels))
+        groups = {
+            f"{model.group}={label}": Persons(*(part[codes == code] for part in everyone))
+            for code, label in enumerate(levels)
+        }
+    uppers = class_labels(fit, upper=True) if model.cluster_classes > 1 else []
+
+    @remembered
+    def shares(parameters: Parameters) -> Floats:
+        joint = joint_shares(parameters, everyone)
+        by_group = [joint_shares(parameters, each).sum(axis=0) for each in groups.values()]
+        table = np.vstack([joint.sum(axis=0), *by_group, joint[: len(uppers)]])
+        with np.errstate(invalid="ignore"):
+            return table / table.sum(axis=1, keepdims=True)
+
+    rows = list(product(["all", *groups, *uppers], class_labels(fit)))
+    index = labelled(rows, "within", "class")
+    return interval_table(index, *delta_method(fit, shares, errors), "probability", level)
+
+
+def cluster_class_shares(
+    fit: Fit, *, errors: Errors | None = None, level: float = 0.95
+) -> pd.DataFrame:
+    """Each cluster class's share of the clusters and of the persons.
+
+    The share of persons weights each cluster's posterior by its size. It describes the sample,
+    and so has no standard error.
+    """
+    model = fit.model
+    if model.cluster_classes == 1:
+        raise ModelError("The model has no cluster classes; fit it with between = classes.")
+    design = fit.data.design(model.cluster_class_covariates)[fit.data.cluster_rows]
+    clusters, se = delta_method(
+        fit, lambda each: cluster_class_probabilities(each, design).mean(axis=0), errors
+    )
+    persons = fit.data.counts @ fit.posterior.cluster_classes[fit.data.clusters] / fit.n
+    rows = list(product(["clusters", "persons"], class_labels(fit, upper=True)))
+    estimate, se = np.append(clusters, persons), np.append(se, np.nan * se)
+    return interval_table(labelled(rows, "of", "cluster_class"), estimate, se, "probability", level)

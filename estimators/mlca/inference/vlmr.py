@@ -1,0 +1,71 @@
+"""The Vuong-Lo-Mendell-Rubin test of the number of classes."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.errors import ModelError
+from mlca.inference.chi_square import weighted_chi_square_tail
+from mlca.inference.pairing import likelihood_ratio, score_products
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
+
+# An alternative that gains less than this is the null again, and its weights are rounding error.
+_NO_GAIN = 1e-6
+
+
+@dataclass(frozen=True)
+class VlmrVersion:
+    """The mean and SD of one reference distribution, and the p-values of both statistics in it."""
+
+    mean: float
+    sd: float
+    p_value: float
+    adjusted_p_value: float
+
+
+@dataclass(frozen=True)
+class VlmrTest:
+    """`vuong` uses the inverse information for its reference, `mplus` the robust covariance.
+
+    `adjusted_statistic` is Lo, Mendell and Rubin's.
+    """
+
+    statistic: float
+    adjusted_statistic: float
+    df: int
+    vuong: VlmrVersion
+    mplus: VlmrVersion
+
+
+def vlmr_test(null: "Fit", alternative: "Fit") -> VlmrTest:
+    """Test `null` against a model with more classes or cluster classes, fitted to the same data."""
+    statistic, df = likelihood_ratio(null, alternative)
+    if not np.array_equal(null.data.clusters, alternative.data.clusters):  # type: ignore[arg-type]
+        raise ModelError("The fits have different clusters; give both the same cluster column.")
+    adjusted = statistic / (1 + 1 / (df * float(np.log(null.n))))
+    if np.isnan(statistic):
+        unknown = VlmrVersion(np.nan, np.nan, np.nan, np.nan)
+        return VlmrTest(statistic, adjusted, df, unknown, unknown)
+    large, small = alternative.information, null.information
+    cross = score_products(large, small)
+    values, vectors = np.linalg.eigh(np.block([[large.outer, cross], [cross.T, small.outer]]))
+    # With B = RRᵀ, the symmetric Rᵀ diag(V₁, −V₀) R has the eigenvalues that the test needs.
+    top, bottom = np.split(vectors * np.sqrt(np.maximum(values, 0.0)), [len(cross)])
+    versions = []
+    for errors in ("observed", "robust"):
+        gained = top.T @ alternative.uncertainty(errors).covariance @ top
+        lost = bottom.T @ null.uncertainty(errors).covariance @ bottom
+        versions.append(_version(np.linalg.eigvalsh(gained - lost), statistic, adjusted))
+    return VlmrTest(statistic, adjusted, df, *versions)
+
+
+def _version(weights: Floats, statistic: float, adjusted: float) -> VlmrVersion:
+    tails = [
+        weighted_chi_square_tail(value, weights) if value > _NO_GAIN else 1.0
+        for value in (statistic, adjusted)
+    ]
+    return VlmrVersion(float(weights.sum()), float(np.sqrt(2 * weights @ weights)), *tails)

@@ -1,0 +1,75 @@
+"""Wald tests of any function of the parameters."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.errors import ModelError, did_you_mean
+from mlca.inference.chi_square import ChiSquareTest
+from mlca.inference.uncertainty import Errors, Uncertainty
+from mlca.model.estimands import estimand_values, estimands
+from mlca.model.parameters import Parameters
+
+Function = Callable[[Parameters], Any]
+
+
+class Estimated(Protocol):
+    """A `Fit` or a `ThreeStep`."""
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    def uncertainty(self, errors: Errors | None = None) -> Uncertainty: ...
+
+
+def wald_test(
+    fit: Estimated,
+    tested: str | Sequence[str] | Function,
+    value: Any = 0.0,
+    *,
+    errors: Errors | None = None,
+) -> ChiSquareTest:
+    """Test that `tested` equals `value`: names of estimates, or a function of `Parameters`.
+
+    Redundant restrictions count once. The statistic is NaN if something tested is fixed, on the
+    boundary or not identified, or if there are too few clusters to estimate its covariance.
+    """
+    function = tested if callable(tested) else _named(fit.parameters, tested)
+    found = np.ravel(function(fit.parameters))
+    if not found.size or np.size(value) not in (1, found.size):
+        raise ModelError(
+            f"{found.size} quantities are tested against {np.size(value)} values; "
+            "test at least one, against one value or one for each."
+        )
+    gap, uncertainty = found - np.ravel(value), fit.uncertainty(errors)
+    gradients = uncertainty.gradients(fit.parameters, function)
+    if np.isnan(uncertainty.standard_errors(gradients)).any():
+        return ChiSquareTest("wald", np.nan, len(gap))
+    lengths = np.linalg.norm(gradients, axis=0)
+    basis, sizes, mixing = np.linalg.svd(gradients / lengths, full_matrices=False)
+    kept = sizes > 1e-7
+    gap = mixing[kept] @ (gap / lengths) / sizes[kept]
+    return wald(gap, basis[:, kept].T @ uncertainty.covariance @ basis[:, kept])
+
+
+def wald(gap: Floats, covariance: Floats) -> ChiSquareTest:
+    """gapᵀ covariance⁻¹ gap, or NaN if the covariance is singular."""
+    variances, statistic = np.diag(covariance), np.nan
+    if len(gap) and np.isfinite(covariance).all() and (variances > 0).all():
+        scale = 1 / np.sqrt(variances)
+        values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
+        if values[0] > 1e-10:
+            statistic = float(((gap * scale) @ vectors) ** 2 @ (1 / values))
+    return ChiSquareTest("wald", statistic, len(gap))
+
+
+def _named(parameters: Parameters, names: str | Sequence[str]) -> Function:
+    position = {estimand.name: index for index, estimand in enumerate(estimands(parameters))}
+    wanted = [names] if isinstance(names, str) else list(names)
+    for name in wanted:
+        if name not in position:
+            raise ModelError(f"The fit has no parameter {name!r}. {did_you_mean(name, position)}")
+    chosen = [position[name] for name in wanted]
+    return lambda values: estimand_values(values)[chosen]

@@ -1,0 +1,90 @@
+"""The first step of every stepwise estimator: the classes, measured without covariates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlca.arrays import Integers, Seed
+from mlca.data.dataset import MISSING, Dataset
+from mlca.engine.search import Search
+from mlca.errors import DataError, ModelError
+from mlca.estimation import estimate
+from mlca.model.specification import Model
+from mlca.results.fit import Fit
+
+MEASUREMENT = ("item_probabilities", "means", "variances")
+
+
+def first_step_model(model: Model) -> Model:
+    """`model` without the covariates of class membership. What acts on the items stays."""
+    return replace(
+        model,
+        covariates=(),
+        free_slopes=False,
+        cluster_class_covariates=(),
+        group=model.group if model.free_items else None,
+    )
+
+
+def run_first_step(
+    data: Dataset,
+    model: Model,
+    search: Search,
+    seed: Seed,
+    first_step: Fit | None,
+    first_step_data: Dataset | None,
+) -> tuple[Fit, Dataset]:
+    """The first step, fitted unless it is given, and `data` with its items coded as there."""
+    wanted = first_step_model(model)
+    if first_step is None:
+        needed = {*wanted.class_covariates, *wanted.item_factor_covariates}
+        # Rows that lack a covariate of the measurement model are of no use to it.
+        if first_step_data is None or not needed <= set(first_step_data.covariates):
+            first_step_data = data
+        first_step = estimate(first_step_data, wanted, search=search, seed=seed)
+    elif first_step.model != wanted:
+        raise ModelError(
+            "first_step is a fit of another model; give a fit of first_step_model(model), "
+            "which has the same classes and no covariates."
+        )
+    return first_step, _coded_as(data, first_step.data)
+
+
+def positions_in(first: Dataset, data: Dataset) -> Integers:
+    """Where each row of `data` stands in `first`, which was prepared from the same table."""
+    if first is data:
+        return np.arange(len(data))
+    known, wanted = (
+        np.arange(len(each)) if each.rows is None else each.rows for each in (first, data)
+    )
+    order = np.argsort(known, kind="stable")
+    found = order[np.minimum(np.searchsorted(known[order], wanted), len(known) - 1)]
+    if not (
+        np.array_equal(first.responses[found], data.responses)
+        and np.array_equal(first.measurements[found], data.measurements, equal_nan=True)
+        and (first.clusters is None) == (data.clusters is None)
+    ):
+        raise DataError(
+            "The first step's data do not hold the rows of the later step; "
+            "prepare both from the same table, with the same cluster column."
+        )
+    return found
+
+
+def _coded_as(data: Dataset, first: Dataset) -> Dataset:
+    """A category may occur only in rows that were dropped for a missing covariate."""
+    own, theirs = data.variables, first.variables
+    if (own.items, own.continuous) != (theirs.items, theirs.continuous):
+        raise DataError("The first step has other indicators; use the same ones in both steps.")
+    if own.categories == theirs.categories:
+        return data
+    responses = np.empty_like(data.responses)
+    for item, (labels, known) in enumerate(zip(own.categories, theirs.categories, strict=True)):
+        if not set(labels) <= set(known):
+            raise DataError(
+                f"{own.items[item]} has categories that the first step lacks; "
+                "prepare both steps' data from the same table."
+            )
+        codes = np.array([*map(known.index, labels), MISSING])
+        responses[:, item] = codes[data.responses[:, item]]
+    return replace(data, variables=replace(own, categories=theirs.categories), responses=responses)

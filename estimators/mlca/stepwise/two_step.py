@@ -1,0 +1,124 @@
+"""Two-step estimation: measure the classes, then hold the measurement and add covariates."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from mlca.arrays import Floats, Integers, Seed
+from mlca.data.dataset import Dataset
+from mlca.engine.search import Search
+from mlca.estimation import DEFAULT_SEARCH, estimate
+from mlca.inference.alignment import align
+from mlca.inference.pairing import score_products
+from mlca.inference.uncertainty import Errors, Uncertainty, inverse_information
+from mlca.model.parameters import Parameters, array_shapes
+from mlca.model.specification import Model
+from mlca.results.fit import Fit
+from mlca.stepwise.first_step import MEASUREMENT, positions_in, run_first_step
+
+# With the items held, a single-level likelihood has next to no local maxima.
+_SINGLE_LEVEL_STARTS = 8
+
+
+def two_step(
+    data: Dataset,
+    model: Model,
+    *,
+    search: Search = DEFAULT_SEARCH,
+    seed: Seed = 0,
+    first_step: Fit | None = None,
+    first_step_data: Dataset | None = None,
+) -> Fit:
+    """A fit whose item parameters come from the model without covariates.
+
+    Its standard errors include the uncertainty of that first step. `first_step_data` is the same
+    table prepared without the covariates, so that rows which lack one still help to measure the
+    classes. `first_step` is that step's fit, if it is already at hand.
+    """
+    generator = np.random.default_rng(seed)
+    first, data = run_first_step(data, model, search, generator, first_step, first_step_data)
+    rows = positions_in(first.data, data)
+    shapes = array_shapes(model, data.variables)
+    arrays = {name: np.zeros(shape) for name, shape in shapes.items()}
+    for name in (*MEASUREMENT, "loadings", "factor_sd"):
+        arrays[name] = getattr(first.parameters, name)
+    if model.family == 1:
+        search = replace(search, starts=_SINGLE_LEVEL_STARTS)
+    held = Parameters(model, data.variables, **arrays)
+    second = estimate(data, model, search=search, seed=generator, start=held, hold_measurement=True)
+
+    record = replace(second.search, converged=first.search.converged and second.search.converged)
+    if first.status == "unreplicated":
+        record = replace(record, hits=first.search.hits)
+    inherited = [flag for flag in first.flags if flag in ("boundary_probability", "quadrature")]
+    return replace(
+        second,
+        loglik=np.nan if first.status == "failed" else second.loglik,
+        search=record,
+        flags=tuple(dict.fromkeys([*inherited, *second.flags])),
+        own_uncertainty=_Correction(first, second, rows),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Correction:
+    """The corrected covariance, for the second step in whatever order its classes now are."""
+
+    first: Fit
+    second: Fit
+    rows: Integers
+
+    def __call__(self, fit: Fit, errors: Errors | None) -> Uncertainty:
+        found, original = self._corrected(errors), self.second.parameters
+        if fit.parameters is original:
+            return found
+        orders = _orders(original, fit.parameters)
+        jacobian = found.gradients(original, lambda each: each.reordered(*orders).vector(), True)
+        return replace(found, jacobian=jacobian)
+
+    def _corrected(self, errors: Errors | None) -> Uncertainty:
+        """The error of the estimates is `own` s₂ + `inherited` s₁, with s the scores of each step.
+
+        By the observed information its covariance is V₂ + V₂H₂₁V₁H₁₂V₂.
+        """
+        first, second = self.first.information, self.second.information
+        method = self.second.uncertainty(errors).method
+        moved, free = self._directions()
+        first_inverse, first_flat = inverse_information(first.observed)
+        inverse, flat = inverse_information(free.T @ second.observed @ free)
+        own = free @ inverse @ free.T
+        response = moved - own @ second.observed @ moved
+        inherited = response @ first_inverse
+        if method == "observed":
+            covariance = own + inherited @ response.T
+        else:
+            cross = inherited @ score_products(first, second, self.rows) @ own
+            covariance = own @ second.outer @ own + inherited @ first.outer @ inherited.T
+            covariance += cross + cross.T
+        basis, sizes, _ = np.linalg.svd(np.hstack([free @ flat, response @ first_flat]), False)
+        return Uncertainty(method, second.jacobian, covariance, basis[:, sizes > 1e-3], np.nan)
+
+    def _directions(self) -> tuple[Floats, Floats]:
+        """Columns in the second step's coordinates, which are scaled otherwise than the first's.
+
+        One set moves the measurement as each coordinate of the first step does. The other spans
+        what the second step estimates, and leaves the measurement where it is.
+        """
+        first, second = self.first.information, self.second.information
+        size = sum(prod(self.second.parameters.shapes[name]) for name in MEASUREMENT)
+        measuring, changes = second.measuring, second.jacobian[:, :size]
+        lengths = np.linalg.norm(changes[measuring], axis=0)
+        scale = np.divide(1, lengths, out=np.zeros(size), where=lengths > 0)
+        to_coordinates = np.zeros((len(measuring), size))
+        to_coordinates[measuring] = np.linalg.pinv((changes[measuring] * scale).T) * scale
+        free = np.eye(len(measuring))[:, ~measuring] - to_coordinates @ changes[~measuring].T
+        return to_coordinates @ first.jacobian[:, :size].T, free
+
+
+def _orders(original: Parameters, reordered: Parameters) -> tuple[list[int], list[int]]:
+    """The orders that lead from `original` to `reordered`, whose logits were only moved about."""
+    classes = align(original, reordered)[0]
+    old = np.column_stack([original.class_logits[:, classes], original.cluster_class_logits])
+    new = np.column_stack([reordered.class_logits, reordered.cluster_class_logits])
+    return classes, np.lexsort(old.T)[np.argsort(np.lexsort(new.T))].tolist()
