@@ -66,3 +66,9 @@ from .inference.effects import odds_ratios as odds_ratios
 from .inference.effects import random_effects as random_effects
 from .inference.shares import class_shares as class_shares
 from .inference.shares import cluster_class_shares as cluster_class_shares
+from .plots.classes import plot_class_shares as plot_class_shares
+from .plots.classes import plot_profiles as plot_profiles
+from .plots.effects import plot_cluster_effects as plot_cluster_effects
+from .plots.effects import plot_odds_ratios as plot_odds_ratios
+from .plots.selection import plot_criteria as plot_criteria
+from .plots.selection import plot_maxima as plot_maxima

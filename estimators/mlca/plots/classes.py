@@ -1,0 +1,113 @@
+"""What the classes are like, and how large they are."""
+
+from itertools import product
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from mlca.arrays import Floats
+from mlca.data.dataset import Label
+from mlca.errors import ModelError, did_you_mean
+from mlca.inference.shares import class_shares
+from mlca.inference.tables import class_labels, delta_method
+from mlca.inference.uncertainty import Errors, intervals
+from mlca.model.parameters import Parameters
+from mlca.plots import style
+from mlca.results.fit import Fit
+
+
+def plot_profiles(
+    source: Fit | Parameters,
+    ax: Axes | None = None,
+    *,
+    show: Literal["items", "continuous"] | None = None,
+    group: Label | None = None,
+    errors: Errors | Literal["none"] | None = None,
+    level: float = 0.95,
+) -> Figure:
+    """Each class's answer probabilities and means, with intervals if `source` is a fit.
+
+    A binary item shows its second category, and a longer one all of them. Items, continuous
+    indicators and, with free items, the groups get a panel each; `show` and `group` pick some.
+    """
+    parameters = source if isinstance(source, Parameters) else source.parameters
+    variables, names = parameters.variables, class_labels(source)
+    answers = [
+        (item, code, f"{variables.items[item]} = {label}")
+        for item, labels in enumerate(variables.categories)
+        for code, label in enumerate(labels)
+        if len(labels) != 2 or code
+    ]
+    columns = {"items": [each[2] for each in answers], "continuous": list(variables.continuous)}
+    kinds = _chosen("show", show, [kind for kind, labels in columns.items() if labels])
+    levels = [""]
+    if parameters.model.free_items and parameters.model.group is not None:
+        levels = [*map(str, variables.covariate(parameters.model.group).levels or ())]
+    elif group is not None:
+        raise ModelError("The groups share one set of profiles; leave group out.")
+    wanted = list(product(kinds, _chosen("group", group, levels)))
+
+    def values(kind: str, each: Parameters) -> Floats:
+        if kind == "continuous":
+            return each.means
+        return each.item_probabilities[..., [a[0] for a in answers], [a[1] for a in answers]]
+
+    found = {}
+    for kind in kinds:
+        estimate = values(kind, parameters)
+        se = np.full_like(estimate, np.nan)
+        if not isinstance(source, Parameters) and errors != "none":
+            se.flat = delta_method(source, lambda each, kind=kind: values(kind, each), errors)[1]  # type: ignore[misc]
+        scale = "probability" if kind == "items" else "real"
+        found[kind] = np.array([estimate, *intervals(estimate, se, scale, level)])
+
+    width = max(7.0, 2.5 + 0.4 * max(len(columns[kind]) for kind in kinds))
+    axes = style.panels(ax, len(wanted), (width, 4.0), "pick one with show and group")
+    for panel, (kind, label) in zip(axes, wanted, strict=True):
+        _profiles(panel, found[kind][:, levels.index(label)], columns[kind], names)
+        panel.set_ylabel("Probability" if kind == "items" else "Mean")
+        if kind == "items":
+            panel.set_ylim(-0.03, 1.03)
+        if label:
+            panel.set_title(style.literal(f"{parameters.model.group} = {label}"))
+    return style.figure_of(axes[0])
+
+
+def plot_class_shares(fit: Fit, ax: Axes | None = None) -> Figure:
+    """Class shares as stacked bars: overall, in each group and in each cluster class."""
+    table, names = class_shares(fit), class_labels(fit)
+    shares = table["estimate"].to_numpy().reshape(-1, len(names))
+    settings = table.index.get_level_values("within")[:: len(names)]
+    (ax,) = style.panels(ax, 1, (7.0, max(1.0 + 0.6 * len(shares), 0.8 + 0.25 * len(names))))
+    starts, bars = shares.cumsum(axis=1) - shares, []
+    box = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15"}
+    for number, (share, start) in enumerate(zip(shares.T, starts.T, strict=True)):
+        bars.append(ax.barh(range(len(share)), share, 0.7, start, **style.fill(number)))
+        texts = [f"{each:.0%}" if each >= 0.08 else "" for each in share]
+        ax.bar_label(bars[-1], texts, label_type="center", fontsize="small", bbox=box)
+    style.label_rows(ax, list(settings))
+    style.legend(ax, bars, names)
+    ax.set(xlim=(0, 1), xlabel="Share of persons")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return style.figure_of(ax)
+
+
+def _profiles(ax: Axes, values: Floats, columns: list[str], names: list[str]) -> None:
+    """`values` is (estimate, lower, upper) × classes × columns."""
+    lines = []
+    for number, offset in enumerate(style.dodges(len(names), 0.3)):
+        (estimate, lower, upper), look = values[:, number], style.line(number)
+        positions = np.arange(len(columns)) + offset
+        lines += ax.plot(positions, estimate, **look)
+        ax.vlines(positions, lower, upper, color=look["color"], linewidth=0.8)
+    style.label_columns(ax, columns)
+    style.legend(ax, lines, names)
+
+
+def _chosen(field: str, given: object, choices: list[str]) -> list[str]:
+    if given is not None and str(given) not in choices:
+        raise ModelError(f"{field} is {given!r}. {did_you_mean(str(given), choices)}")
+    return choices if given is None else [str(given)]

@@ -1,0 +1,85 @@
+"""One look for all figures, in which series differ by more than their colour."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mlca.errors import ModelError
+
+# The lengths share no factor, so that combinations take long to repeat.
+_COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+_DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
+_FILLS = ("#f2f2f2", "#56b4e9", "#0b4f7a", "#f0c05a", "#8c8c8c")
+_HATCHES = ("", "", "", "//", "..", "xx", "\\\\")
+_MOST_TICKS = 60
+GREY = "#777777"
+
+
+def panels(ax: Axes | None, count: int, size: tuple[float, float], remedy: str = "") -> list[Axes]:
+    """The given Axes, or `count` new ones of this size in inches, one above the other."""
+    if ax is not None:
+        if count > 1:
+            raise ModelError(f"This figure has {count} panels and ax is one; {remedy}.")
+        return [ax]
+    inches = min(size[0], 20), min(size[1] * count, 60)
+    _, grid = plt.subplots(count, figsize=inches, layout="constrained", squeeze=False)
+    for each in grid.flat:
+        each.spines[["top", "right"]].set_visible(False)
+    return list(grid.flat)
+
+
+def figure_of(ax: Axes) -> Figure:
+    return cast(Figure, ax.figure.figure)
+
+
+def line(number: int) -> dict[str, Any]:
+    return {
+        "color": _COLOURS[number % len(_COLOURS)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "linestyle": _DASHES[number % len(_DASHES)],
+        "markersize": 5,
+        "linewidth": 1.2,
+    }
+
+
+def fill(number: int) -> dict[str, Any]:
+    colour, hatch = _FILLS[number % len(_FILLS)], _HATCHES[number % len(_HATCHES)]
+    return {"facecolor": colour, "hatch": hatch, "edgecolor": "black", "linewidth": 0.6}
+
+
+def literal(text: object) -> str:
+    """Users' text, with the dollar signs that would start a formula escaped."""
+    return str(text).replace("$", r"\$") if plt.rcParams["text.parse_math"] else str(text)
+
+
+def label_columns(ax: Axes, labels: Sequence[object]) -> None:
+    """Name the positions 0, 1, ... of the horizontal axis: at a slant, or only some, if need be."""
+    positions = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    texts = [literal(labels[position]) for position in positions]
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    crowded = len(texts) * max(map(len, texts)) > 55
+    ax.set_xticks(positions, texts, **(slanted if crowded else {}))
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def label_rows(ax: Axes, labels: Sequence[object]) -> None:
+    """Name the positions 0, 1, ... of the vertical axis, from the top."""
+    ax.set_yticks(range(len(labels)), [literal(label) for label in labels])
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[object]) -> None:
+    texts = [literal(label) for label in labels]
+    ax.legend(
+        handles, texts, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), handlelength=3
+    )
+
+
+def dodges(count: int, width: float) -> Any:
+    """Offsets that keep the intervals of `count` series apart."""
+    return (np.arange(count) - (count - 1) / 2) * width / count
