@@ -16,6 +16,7 @@ from .execute.submit import submit as submit
 from .replicate.exporting import export as export
 from .replicate.exporting import export_mplus as export_mplus
 from .replicate.generation import generate as generate
+from .replicate.own import Case as Case
 from .report.overview import summary as summary
 from .report.results import table as table
 from .store.progress import status as status

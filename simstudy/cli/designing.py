@@ -19,14 +19,19 @@ def new(
     from_fit: Annotated[
         Path | None, typer.Option(metavar="FIT.json", help="Take the population from a saved fit.")
     ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The fit's data, for its covariates' whole distributions.")
+    ] = None,
 ) -> None:
     """Write a commented design, or a copy of a shipped one. Never overwrites."""
     if source is not None and from_fit is not None:
         raise simstudy.StudyError("--from and --from-fit both give the population; keep one.")
+    if data is not None and from_fit is None:
+        raise simstudy.StudyError("--data belongs to a fit; add --from-fit, or leave it out.")
     if from_fit is None:
         simstudy.new(file, source)
     else:
-        simstudy.design_from_fit(mlca.load(from_fit), file)
+        simstudy.design_from_fit(mlca.load(from_fit, data), file)
     typer.echo(f"Wrote {file}. Edit it, then: simstudy check {file}")
 
 

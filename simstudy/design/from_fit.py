@@ -23,24 +23,42 @@ def design_from_fit(fit: mlca.Fit, file: str | PathLike[str] | None = None) -> D
     """A study whose population is this fit, written to `file` if one is given.
 
     It keeps the names, the cluster sizes, each item's missing rate, and the covariates'
-    distributions with, approximately, their correlations and their clustering.
+    distributions with, approximately, their correlations and their clustering. A saved fit that
+    is loaded without its data knows only the covariates' shares, means and standard deviations.
     """
     if fit.status == "failed":
         raise StudyError("This fit failed, so it has no values to simulate from; fit it again.")
-    data, values = fit.data.expanded(), rounded(mlca.values_of(fit.parameters), 12)
+    sample, values = fit.sample, rounded(mlca.values_of(fit.parameters), 12)
     # Restrictions and the prior shaped the estimates; the population is just their values.
     for key in ("fixed", "equal", "prior", "covariates"):
         values.pop(key, None)
-    sizes: dict[str, Any] = {"n": len(data)}
-    if data.clusters is not None:
-        sizes = {"clusters": data.n_clusters, "cluster_size": np.bincount(data.clusters).tolist()}
-    rates = np.hstack([data.responses == mlca.MISSING, np.isnan(data.measurements)]).mean(axis=0)
-    gaps = {"missing": {"rate": rates.round(4).clip(max=0.9999).tolist()}} if rates.any() else {}
-    text = design_around(toml_table("population", sizes | values | gaps | _covariates(data)))
+    sizes: dict[str, Any] = {"n": sample.n}
+    if sample.cluster_sizes is not None:
+        sizes = {"clusters": len(sample.cluster_sizes), "cluster_size": sample.cluster_sizes}
+    if any(rates := [min(round(rate, 4), 0.9999) for rate in sample.missing.values()]):
+        values["missing"] = {"rate": rates}
+    if isinstance(fit.data, mlca.Dataset):
+        values |= _covariates(fit.data.expanded())
+    elif covariates := fit.parameters.variables.covariates:
+        values["assumed"] = ["covariates"]
+        values["covariates"] = {
+            x.name: _summarised(x, sample.covariates[x.name]) for x in covariates
+        }
+    text = design_around(toml_table("population", sizes | values))
     design = load_design(tomllib.loads(text))
     if file is not None:
         write_new(file, text)
     return design
+
+
+def _summarised(covariate: mlca.Covariate, facts: dict[str, Any]) -> dict[str, Any]:
+    if covariate.levels is not None:
+        return {"levels": list(covariate.levels)} | rounded(facts, 6)
+    mean, sd = facts["mean"], facts["sd"]
+    # This is the variance of a variable of 0 and 1, and only by chance that of any other.
+    if abs(sd**2 - mean * (1 - mean)) < 1e-9 * sd**2:
+        return {"level": facts["level"], "probability": rounded(mean, 6)}
+    return rounded(facts, 8)
 
 
 def _covariates(data: mlca.Dataset) -> dict[str, Any]:

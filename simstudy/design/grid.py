@@ -122,6 +122,11 @@ def _levels(name: str, given: Any) -> dict[Level, Settings]:
         raise DesignError(f"vary.{name} is {shown(given)}; give a list of one or more levels.")
     if isinstance(given, Mapping):
         labels, values = list(given), list(given.values())
+        if len(labels) == 1 and isinstance(values[0], list):
+            raise DesignError(
+                f"vary.{name} is a table with the one label {labels[0]!r}; to vary a key inside "
+                f'{name}, write "{name}.{labels[0]}" in quotes, or else give a list of levels.'
+            )
     else:
         labels, values = _labelled(given)
     for place, label in enumerate(labels):

@@ -23,7 +23,7 @@ THREE_STEP = {
 }
 ESTIMATORS = ("one-step", "two-step", *THREE_STEP)
 _COUNT_METHODS = ("bootstrap", "warp", "vlmr", "vlmr-mplus", "adjusted-lmr")
-_GROUP_METHODS = ("chi-square", "bootstrap", "warp")
+_GROUP_METHODS = ("chi-square",)
 
 
 @dataclass(frozen=True)
@@ -161,15 +161,28 @@ def _fit_parts(table: FitTable, population: Population, find: Finder) -> Iterato
             known("estimators", name, ESTIMATORS, "estimator")
         distal = tuple(population.distal if table.distal is None else table.distal)
         distal = distal if name in THREE_STEP or user else ()
-        for each in candidates:
-            _check_stepwise(name, each.model, distal)
+        for each in _suited(name, candidates, distal):
             settings = table.recovery, table.errors, table.absolute_fit
             yield FitPart(each.label(table.name), table.name, name, each, *settings, distal, user)
 
 
-def _check_stepwise(name: str, model: mlca.Model, distal: tuple[str, ...]) -> None:
-    if name in THREE_STEP and not (model.class_covariates or distal):
-        raise DesignError(f"estimators has {name!r}, which needs covariates or a distal outcome.")
+def _suited(name: str, candidates: list[Candidate], distal: tuple[str, ...]) -> list[Candidate]:
+    """The models that this estimator can fit; a grid skips the others."""
+
+    def suits(model: mlca.Model) -> bool:
+        if name == "two-step":
+            return model.classes > 1 and mlca.first_step_model(model) != model
+        plain = model.family == 1 and not model.free_items
+        return model.classes > 1 and plain and bool(model.class_covariates or distal)
+
+    if name != "two-step" and name not in THREE_STEP:
+        return candidates
+    if suited := [each for each in candidates if suits(each.model)]:
+        return suited
+    needs = 'or a distal outcome, between = "none", no free items ' * (name in THREE_STEP)
+    raise DesignError(
+        f"estimators has {name!r}, which needs covariates {needs}and two or more classes."
+    )
 
 
 def _null_grid(test: TestTable, fit: FitTable, true: mlca.Model | None) -> GridTable:

@@ -30,9 +30,12 @@ class Replication:
     def stream(self, purpose: str) -> np.random.SeedSequence:
         return stream(self.design.seed, self.condition.id, self.number, purpose)
 
+    @cached_property
+    def _unclustered(self) -> mlca.Dataset:
+        return replace(self.sample.data, clusters=None, cluster_labels=None)
+
     def data(self, candidate: Candidate) -> mlca.Dataset:
-        data = self.sample.data
-        return replace(data, clusters=None) if candidate.ignore_clusters else data
+        return self._unclustered if candidate.ignore_clusters else self.sample.data
 
     def settings(self, candidate: Candidate) -> dict[str, Any]:
         """The search and its seed. A worker has one core."""
@@ -43,9 +46,23 @@ class Replication:
     def fit(self, candidate: Candidate) -> "mlca.Fit":
         if candidate.key not in self._fits:
             self._fits[candidate.key] = mlca.estimate(
-                self.data(candidate), candidate.model, **self.settings(candidate)
+                self.data(candidate),
+                candidate.model,
+                start=self._start(candidate),
+                **self.settings(candidate),
             )
         return self._fits[candidate.key]
+
+    def _start(self, candidate: Candidate) -> mlca.Parameters | None:
+        """Random starts seldom solve all groups at once, so equal items give one more."""
+        model = candidate.model
+        if not model.free_items:
+            return None
+        equal = self.fit(replace(candidate, model=replace(model, free_items=False)))
+        if equal.status == "failed":
+            return None
+        values, variables = mlca.values_of(equal.parameters), equal.parameters.variables
+        return mlca.parameters_from_values(values, model=model, variables=variables)
 
 
 def family_columns(model: mlca.Model) -> Row:

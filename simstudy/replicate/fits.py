@@ -1,5 +1,7 @@
 """The row of one fitted model, by one of the package's estimators."""
 
+from dataclasses import replace
+
 import mlca
 from simstudy.design.plan import THREE_STEP, FitPart
 from simstudy.design.population import Population
@@ -24,18 +26,16 @@ def rows(part: FitPart, context: Replication) -> Rows:
     candidate = part.candidate
     if part.estimator == "one-step":
         return fit_rows(part, context, context.fit(candidate))
+    first = context.fit(replace(candidate, model=mlca.first_step_model(candidate.model)))
     given = context.data(candidate), candidate.model
     if part.estimator == "two-step":
-        return fit_rows(part, context, mlca.two_step(*given, **context.settings(candidate)))
+        fit = mlca.two_step(*given, first_step=first, **context.settings(candidate))
+        return fit_rows(part, context, fit)
     method, assignment = THREE_STEP[part.estimator]
     steps = mlca.three_step(
-        *given,
-        method=method,
-        assignment=assignment,
-        distal=part.distal,
-        **context.settings(candidate),
+        *given, method=method, assignment=assignment, distal=part.distal, first_step=first
     )
-    return fit_rows(part, context, steps.first_step, steps)
+    return fit_rows(part, context, first, steps)
 
 
 def fit_rows(
@@ -45,12 +45,14 @@ def fit_rows(
     row = {
         "n": fit.n,
         "n_clusters": fit.n_clusters,
-        "status": fit.status,
+        "status": (steps or fit).status,
         "flags": ",".join(fit.flags),
         "starts": fit.search.starts,
     }
     if fit.status == "failed":
         return {"fits": [row | {"message": "No start reached a finite log-likelihood."}]}
+    if row["status"] == "failed":
+        return {"fits": [row | {"message": "The classification errors cannot be undone."}]}
     row |= fit.criteria | {
         "loglik": fit.loglik,
         "n_parameters": fit.n_parameters,
@@ -58,11 +60,11 @@ def fit_rows(
         "cluster_entropy": fit.cluster_entropy,
         "joint_entropy": fit.joint_entropy,
         "classification_entropy": fit.classification_entropy,
-        "smallest_class": float(fit.posterior.classes.mean(axis=0).min()),
+        "smallest_class": float(fit.prevalence.min()),
         "hits": fit.search.hits,
         "quadrature_points": max(fit.quadrature_points) if fit.model.dimensions else None,
     }
     if fit.model.cluster_classes > 1:
-        row["smallest_cluster_class"] = float(fit.posterior.cluster_classes.mean(axis=0).min())
+        row["smallest_cluster_class"] = float(fit.cluster_prevalence.min())
     accuracy, estimates = recovery.recovered(part, context, fit, steps)
     return {"fits": [row | accuracy], "estimates": estimates}

@@ -1,6 +1,7 @@
 """Estimates beside the truth, with classes aligned at both levels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from simstudy.replicate.context import Replication, Row
 if TYPE_CHECKING:
     from simstudy.design.load import Condition
 
+_MEASURED = ("item_probabilities", "means", "variances")
 Orders = tuple[Sequence[int], Sequence[int]]
 
 
@@ -35,9 +37,10 @@ def recovered(
 ) -> tuple[Row, list[Row]]:
     """Columns of classification accuracy, and the rows of the estimates table."""
     truth, sample = context.condition.truth, context.sample
-    if (aligned := orders(fit.parameters, truth)) is None:
+    if truth is None or fit.model.classes != truth.model.classes:
         return {}, []
-    assert truth is not None
+    fit = _groups_matched(fit, truth)
+    aligned = mlca.align(fit.parameters, truth)
     posterior = fit.posterior
     row = {"accuracy": accuracy(posterior.classes.argmax(axis=1), aligned[0], sample.classes)}
     if fit.model.cluster_classes == truth.model.cluster_classes > 1:
@@ -51,9 +54,29 @@ def recovered(
     table = np.array(columns)
     if steps is None and fit.model.classes > 1:
         estimands = [*estimands, *truths.prevalence_estimands(fit.model.classes)]
-        shares = posterior.classes.mean(axis=0)[list(aligned[0])]
+        shares = fit.prevalence[list(aligned[0])]
         table = np.hstack([table, _prevalence(result, errors, shares)])
-    return row, estimate_rows(part, context.condition, fit.status, estimands, table)
+    return row, estimate_rows(part, context.condition, result.status, estimands, table)
+
+
+def _groups_matched(fit: "mlca.Fit", truth: mlca.Parameters) -> "mlca.Fit":
+    """With free items and nothing else in common, each group's labels switch on their own."""
+    model, parameters = fit.model, fit.parameters
+    if not model.free_items or model.covariates or model.family > 1:
+        return fit
+
+    def one_group(whole: mlca.Parameters, group: int) -> mlca.Parameters:
+        own = [group] if whole.model.free_items and whole.model.group == model.group else ...
+        return replace(whole, **{name: getattr(whole, name)[own] for name in _MEASURED})
+
+    groups = np.arange(len(parameters.means))
+    order = np.array([mlca.align(one_group(parameters, g), one_group(truth, g))[0] for g in groups])
+    logits = parameters.class_logits + np.insert(parameters.class_slopes[0].T, 0, 0, axis=0)
+    logits = np.take_along_axis(logits, order, axis=1)
+    slopes = (logits[1:] - logits[0]).T
+    arrays = {name: getattr(parameters, name)[groups[:, None], order] for name in _MEASURED}
+    arrays |= {"class_logits": logits[:1], "class_slopes": (slopes - slopes[-1])[None]}
+    return replace(fit, parameters=replace(parameters, **arrays))
 
 
 def _prevalence(fit: "mlca.Fit", errors: Any, posterior_shares: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """The row of one likelihood-ratio test, from the fits that the replication already has."""
 
+from math import isnan
+
 import mlca
 from simstudy.design.plan import TestPart
 from simstudy.design.population import Population
@@ -54,7 +56,10 @@ def row(part: TestPart, context: Replication) -> Row:
     if status == "failed":
         return {"status": status, "message": "The null or the alternative could not be fitted."}
     if part.draws is None:
-        return _analytic(part.method, null, alternative) | {"status": status}
+        result = _analytic(part.method, null, alternative)
+        if isnan(result["p_value"]):
+            return result | {"status": "failed", "message": "The test has no p-value here."}
+        return result | {"status": status}
     seed = context.stream(f"bootstrap {part.null.key} {part.alternative.key}")
     test = mlca.bootstrap_test(
         null, alternative, draws=part.draws, seed=seed, stop_at_alpha=part.stop_at_alpha
@@ -75,5 +80,11 @@ def row(part: TestPart, context: Replication) -> Row:
 
 
 def _analytic(method: str, null: "mlca.Fit", alternative: "mlca.Fit") -> Row:
-    test = mlca.likelihood_ratio_test(null, alternative)
-    return {"statistic": test.statistic, "p_value": test.p_value}
+    if method == "chi-square":
+        ratio = mlca.likelihood_ratio_test(null, alternative)
+        return {"statistic": ratio.statistic, "p_value": ratio.p_value}
+    test = mlca.vlmr_test(null, alternative)
+    if method == "adjusted-lmr":
+        return {"statistic": test.adjusted_statistic, "p_value": test.mplus.adjusted_p_value}
+    version = test.vuong if method == "vlmr" else test.mplus
+    return {"statistic": test.statistic, "p_value": version.p_value}

@@ -11,10 +11,14 @@ from mlca.errors import ModelError, did_you_mean
 # Thirds written to three decimals pass; a table's rounding to two does not.
 SUM_TOLERANCE = 1.001e-3
 ROUNDING = 1e-9
+# Squares and products of anything larger could overflow.
+_LARGEST = 1e100
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or np.ndim(value) > 0
+    return isinstance(value, list | tuple) or (
+        not isinstance(value, Mapping) and np.ndim(value) > 0
+    )
 
 
 def shown(value: Any) -> str:
@@ -28,8 +32,8 @@ def numbers(field: str, value: Any, *shapes: tuple[int, ...], remedy: str = "") 
         array = np.array(value)
     except ValueError:
         raise ModelError(f"{field} has rows of unequal length; make them equal.") from None
-    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
-        raise ModelError(f"{field} is {shown(value)}; give finite numbers.")
+    if array.dtype.kind not in "iuf" or not (np.abs(array) < _LARGEST).all():
+        raise ModelError(f"{field} is {shown(value)}; give finite numbers, of a size below 1e100.")
     if shapes and array.shape not in shapes:
         raise ModelError(f"{field} is {shown(value)}; give {remedy}.")
     return array.astype(np.float64)

@@ -126,6 +126,8 @@ def _variables(given: Values) -> Variables:
     labels = given.get("categories", [range(len(cell) if is_list(cell) else 2) for cell in row])
     if not is_list(labels) or len(labels) != len(items) or not all(map(is_list, labels)):
         raise ModelError(f"categories is {shown(labels)}; give a list of labels for each item.")
+    if any(len(each) < 2 for each in labels):
+        raise ModelError("item_probabilities needs two or more categories for each item.")
     levels = dict(given.get("covariates", {}))
     for key in ("class_slopes", "cluster_class_slopes", "factor_slopes"):
         levels |= {name: () for name in _table(given, key) if name not in levels}
