@@ -72,3 +72,7 @@ from .plots.effects import plot_cluster_effects as plot_cluster_effects
 from .plots.effects import plot_odds_ratios as plot_odds_ratios
 from .plots.selection import plot_criteria as plot_criteria
 from .plots.selection import plot_maxima as plot_maxima
+from .results.files import table_format as table_format
+from .results.files import write_table as write_table
+from .results.three_step import ThreeStepFit as ThreeStepFit
+from .results.figures import save_plots as save_plots

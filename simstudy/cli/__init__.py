@@ -15,6 +15,7 @@ COMMANDS: dict[str, str] = {
     "new": "designing:new",
     "export": "designing:export",
     "fit": "fitting:fit",
+    "predict": "fitting:predict",
     "check": "running:check",
     "run": "running:run",
     "submit": "running:submit",

@@ -9,7 +9,6 @@ from mlca.api.grid import Counts, Families, family_options, grid
 from mlca.api.options import Options, Source
 from mlca.data.roles import Names
 from mlca.errors import ModelError
-from mlca.estimation import estimate
 from mlca.inference.bootstrap import MAX_DRAWS
 from mlca.results.comparison import Comparison
 from mlca.results.labels import model_title
@@ -54,6 +53,5 @@ def compare(
     for number, model in enumerate(models, 1):
         if progress:
             progress(f"Fitting {number} of {len(models)}: {model_title(model)}")
-        found = estimate(coded, model, search=chosen.search, seed=chosen.seed)
-        fits.append(replace(found, origin=origin))
+        fits.append(replace(chosen.estimate(coded, model), origin=origin))
     return Comparison(tuple(fits), tuple(skipped), vlmr, bootstrap, chosen.seed)

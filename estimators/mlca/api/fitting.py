@@ -7,7 +7,6 @@ from typing import Any
 from mlca.api.options import Options, Source
 from mlca.data.roles import Names
 from mlca.errors import ModelError
-from mlca.estimation import estimate
 from mlca.results.fit import Fit
 
 
@@ -45,7 +44,9 @@ def fit(
         equal            "P(drunk | 1) = P(drunk | 2)", or several
         prior            imaginary persons who keep estimates off the boundary; 1 is weak
     Estimation
-        estimator        "one-step", "two-step" or "three-step"
+        estimator        "one-step", "two-step" or "three-step". The last returns a `ThreeStepFit`;
+                         add "-ml" (the default), "-bch" or "-naive", and "-proportional"
+        distal           outcomes of the classes, for three-step
         starts           random starts; by default their number adapts, up to `max_starts`
         start            a fit, values as for `parameters_from_values`, or a file of either
         seed, threads
@@ -64,11 +65,7 @@ def fit(
     upper = 1 if cluster_classes is None else cluster_classes
     model, origin = chosen.model(classes, upper, coded.variables), chosen.origin(frame)
     if chosen.estimator != "one-step":
-        raise ModelError("Only the one-step estimator is available.")
-    start = None
-    if chosen.start is not None:
-        from mlca.api.starting import starting_values
+        from mlca.api.stepwise import fit_stepwise
 
-        start = starting_values(chosen.start, model, coded.variables)
-    found = estimate(coded, model, search=chosen.search, seed=chosen.seed, start=start)
-    return replace(found, origin=origin)
+        return fit_stepwise(chosen, frame, coded, model, origin)  # type: ignore[return-value]
+    return replace(chosen.estimate(coded, model), origin=origin)

@@ -12,20 +12,30 @@ import pandas as pd
 
 from mlca.api.rules import equal_rules, fixed_rules
 from mlca.arrays import Seed
-from mlca.data.table import Table
 from mlca.data.dataset import Dataset, Variables
 from mlca.data.missing import Missing, MissingCodes
 from mlca.data.preparation import prepare
 from mlca.data.roles import Categories, Names, as_names
 from mlca.data.spelling import number_in
+from mlca.data.table import Table
 from mlca.engine.search import Search
 from mlca.errors import ModelError, did_you_mean
+from mlca.estimation import estimate
 from mlca.model.specification import Between, Model
+from mlca.results.fit import Fit
 from mlca.results.origin import Codes, Origin
 
 Source = pd.DataFrame | str | PathLike[str]
 
-ESTIMATORS = ("one-step", "two-step", "three-step")
+ESTIMATORS = (
+    "one-step",
+    "two-step",
+    *(
+        f"three-step{method}{assignment}"
+        for assignment in ("", "-proportional")
+        for method in ("", "-ml", "-bch", "-naive")
+    ),
+)
 FILE_OPTIONS = ("names", "sheet", "encoding", "separator", "decimal", "header_row")
 
 
@@ -58,7 +68,9 @@ class Options:
     fixed: Any = ()
     equal: Any = ()
     prior: float = 0.0
+
     estimator: str = "one-step"
+    distal: Names = ()
 
     start: Any = None
     starts: int | None = None
@@ -84,6 +96,8 @@ class Options:
         if self.estimator not in ESTIMATORS:
             hint = did_you_mean(self.estimator, ESTIMATORS)
             raise ModelError(f"estimator is {self.estimator!r}, which is no estimator. {hint}")
+        if self.listed("distal") and not self.estimator.startswith("three-step"):
+            raise ModelError("distal needs estimator = three-step; add that, or leave it out.")
         whole = isinstance(self.seed, Integral) and int(self.seed) >= 0
         if not whole and not isinstance(self.seed, np.random.SeedSequence | np.random.Generator):
             raise ModelError(f"seed is {self.seed!r}; give a whole number, 0 or more.")
@@ -137,6 +151,19 @@ class Options:
                 raise ModelError(f"{name} is for reading a file; leave it out for a data frame.")
         return source
 
+    @property
+    def stated_categories(self) -> Categories:
+        """Also from "low,high" for every item, or from entries such as "smoke=no,yes"."""
+        given = self.categories
+        if given is None or isinstance(given, Mapping):
+            return given
+        entries = [given] if isinstance(given, str) else list(given)
+        if not all(isinstance(entry, str) and "," in entry for entry in entries):
+            return entries
+        if all("=" in entry.split(",")[0] for entry in map(str, entries)):
+            return dict(entry.split("=", 1) for entry in map(str, entries))
+        return entries if len(entries) > 1 else str(entries[0]).split(",")
+
     def dataset(self, frame: pd.DataFrame, ordinal: bool) -> Dataset:
         upper = self.listed("cluster_class_covariates") + self.listed("item_factor_covariates")
         return prepare(
@@ -144,14 +171,14 @@ class Options:
             _with_ranges(self.listed("items"), frame),
             continuous=_with_ranges(self.listed("continuous"), frame),
             cluster=self.cluster,
-            covariates=self.covariates,
+            covariates=tuple(dict.fromkeys(self.listed("covariates") + self.listed("distal"))),
             cluster_covariates=tuple(dict.fromkeys(upper)),
             categorical=self.categorical,
             group=self.group,
             weights=self.weights,
             frequencies=self.frequencies,
             missing=self.missing_codes,
-            categories=self.categories,
+            categories=self.stated_categories,
             ordinal=ordinal,
         )
 
@@ -172,6 +199,14 @@ class Options:
             equal=equal_rules(self.equal, variables, classes),
             prior=self.prior,
         )
+
+    def estimate(self, data: Dataset, model: Model) -> Fit:
+        start = None
+        if self.start is not None:
+            from mlca.api.starting import starting_values
+
+            start = starting_values(self.start, model, data.variables)
+        return estimate(data, model, search=self.search, seed=self.seed, start=start)
 
     def listed(self, option: str) -> tuple[str, ...]:
         return as_names(getattr(self, option), option)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ import pandas as pd
 from mlca.arrays import Seed
 from mlca.errors import ModelError, did_you_mean
 from mlca.inference.bootstrap import bootstrap_test
+from mlca.inference.information import MAX_PARAMETERS
+from mlca.inference.vlmr import vlmr_test
 from mlca.model.specification import Model
-from mlca.results.display import Section, Summary, fixed, p_value
+from mlca.results.display import Section, Summary, degrees, fixed, p_value
 from mlca.results.fit import Fit
+from mlca.results.forwarding import Forwarded
 from mlca.results.labels import model_title
 from mlca.results.record import overview, plain
 from mlca.results.summary import CRITERIA, sample_sentences
@@ -32,6 +36,18 @@ def structure(
     if classes == 1 and not model.item_factor:
         uppers = min(uppers, 1)
     return classes, uppers, min(model.intercept_dimensions, classes - 1), model.item_factor
+
+
+def _table_fit(fit: Fit) -> dict[str, Any]:
+    found = fit.table_fit
+    if found["df"] is None:
+        return {}
+    df = found["df"] if found["df"] < 2**53 else np.inf
+    return {"g2": found["g2"], "df": df, "g2_aic": found["aic"], "g2_bic": found["bic"]}
+
+
+def _flags(fit: Fit) -> str:
+    return ", ".join(dict.fromkeys([*fit.flags, *(each.code for each in fit.diagnose())]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,9 +119,11 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """Tests are of the model with one class fewer; `cluster_bootstrap_*`, one cluster class."""
         rows = [
-            overview(fit) | {"flags": ", ".join(fit.flags)} | self._tests(fit) for fit in self.fits
+            overview(fit) | _table_fit(fit) | self._tests(fit) | {"flags": _flags(fit)}
+            for fit in self.fits
         ]
-        return pd.DataFrame(rows)
+        table = pd.DataFrame(rows)
+        return table[[*table.columns.drop("flags"), "flags"]]
 
     def _tests(self, fit: Fit) -> dict[str, Any]:
         columns: dict[str, Any] = {}
@@ -116,6 +134,12 @@ class Comparison:
             if null is None or null.n_parameters >= fit.n_parameters:
                 continue
             columns[f"{prefix}lr"] = max(2 * (fit.loglik - null.loglik), 0.0)
+            if self.vlmr and not prefix and fit.n_parameters <= MAX_PARAMETERS:
+                found = vlmr_test(null, fit)
+                columns["adjusted_lr"] = found.adjusted_statistic
+                for name, version in (("mplus", found.mplus), ("vuong", found.vuong)):
+                    columns[f"vlmr_{name}_p"] = version.p_value
+                    columns[f"adjusted_lmr_{name}_p"] = version.adjusted_p_value
             if self.bootstrap:
                 test = bootstrap_test(null, fit, draws=self.bootstrap, seed=self.seed)
                 columns[f"{prefix}bootstrap_p"] = test.p_value
@@ -135,6 +159,7 @@ class Comparison:
                 texts.append(f"{title} fits worse than a smaller model; ask for more starts.")
             elif fit.status == "unreplicated":
                 texts.append(f"{title} was reached by one start only; ask for more starts.")
+            texts += [f"{title}: {text}" for text in fit.cautions]
         return texts + [f"Skipped: {text}" for text in self.skipped]
 
     def to_dict(self) -> dict[str, Any]:
@@ -175,11 +200,16 @@ class Comparison:
         return pd.DataFrame({name: list(cells) for name, cells in columns.items()}, index=index)
 
     def _fits(self) -> pd.DataFrame:
-        table = self.table
+        table, found = self.table, [fit.table_fit for fit in self.fits]
+        absolute = {
+            "G²": [fixed(each["g2"], 1) for each in found],
+            "df": [degrees(each["df"]) for each in found],
+        }
         return self._shown(
             {
                 "parameters": table["n_parameters"],
                 "log L": table["loglik"].map(fixed),
+                **({} if "df" not in table else absolute),
                 "entropy": table["entropy"].map(fixed),
                 "smallest class": table["smallest_class"].map(fixed),
                 "hits": [f"{fit.search.hits}/{fit.search.starts}" for fit in self.fits],
@@ -206,6 +236,15 @@ class Comparison:
             if f"{prefix}lr" not in table:
                 continue
             columns, notes = {"LR": [fixed(value, 2) for value in table[f"{prefix}lr"]]}, []
+            if "adjusted_lr" in table and not prefix:
+                columns["adjusted"] = [fixed(value, 2) for value in table["adjusted_lr"]]
+                for test, version in product(("vlmr", "adjusted_lmr"), ("mplus", "vuong")):
+                    label = f"{'VLMR' if test == 'vlmr' else 'LMR'} {version.title()}"
+                    columns[label] = list(map(p_value, table[f"{test}_{version}_p"]))
+                notes.append(
+                    "VLMR and adjusted LMR are p-values. Mplus's version uses the robust "
+                    "covariance, and Vuong's the inverse information."
+                )
             if self.bootstrap:
                 floor = table[f"{prefix}bootstrap_at_floor"].eq(True)
                 cells = table[f"{prefix}bootstrap_p"].map(p_value)
@@ -221,3 +260,5 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    plot_criteria = Forwarded()

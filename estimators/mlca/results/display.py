@@ -59,8 +59,37 @@ def fixed(value: float, digits: int = 3) -> str:
     return "-" if math.isnan(value) else f"{value + 0.0:.{digits}f}"
 
 
+def degrees(df: int | None) -> str:
+    """A table of hundreds of items has more cells than can be written out."""
+    if df is None:
+        return "-"
+    return f"{df:,}" if df < 10**9 else f"over 1e{int(math.log10(df))}"
+
+
 def p_value(value: float) -> str:
     return "<.001" if value < 0.001 else fixed(value)
+
+
+def formatted(table: pd.DataFrame) -> pd.DataFrame:
+    """Any table of results, with its numbers as text."""
+
+    def cells(column: pd.Series) -> list[str]:
+        if column.dtype.kind != "f":
+            return list(map(str, column))
+        if column.name == "p_value":
+            return list(map(p_value, column))
+        decimals = column.name in (
+            "estimate",
+            "se",
+            "lower",
+            "upper",
+            "coefficient",
+            "coefficient_se",
+        )
+        return list(map(number if decimals else fixed, column))
+
+    shown = pd.DataFrame({place: cells(column) for place, (_, column) in enumerate(table.items())})
+    return shown.set_axis(table.index).set_axis(table.columns, axis=1)
 
 
 def _printable(line: str) -> str:

@@ -1,7 +1,7 @@
 """One fitted model. What is costly is computed when first asked for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -147,6 +147,16 @@ class Fit:
         return {name: float(value) for name, value in values.items()}
 
     @cached_property
+    def table_fit(self) -> dict[str, Any]:
+        """The fields of `absolute_fit`, which a saved fit keeps."""
+        return asdict(self.absolute_fit())
+
+    @property
+    def cautions(self) -> list[str]:
+        """The messages of `diagnose`, which a saved fit keeps."""
+        return [each.message for each in self.diagnose()]
+
+    @cached_property
     def information(self) -> Information:
         return information(self.parameters, self.data, self.quadrature_points)
 
@@ -242,17 +252,29 @@ class Fit:
 
         return predict(self, data, **options)
 
-    def summary(self, errors: Errors | Literal["none"] | None = None) -> "Summary":
-        """The main results, as text or, in a notebook, as HTML."""
-        from mlca.results.summary import summarise
+    def maxima(self) -> "pd.DataFrame":
+        """The distinct log-likelihoods that the starts reached, and how many reached each."""
+        from mlca.results.extras import maxima_table
 
-        return summarise(self, errors)
+        return maxima_table(self.search.maxima)
 
-    def to_dict(self, errors: Errors | Literal["none"] | None = None) -> dict[str, Any]:
-        """What `simstudy fit --json` prints."""
-        from mlca.results.record import record
+    def summary(self, errors: Errors | Literal["none"] | None = None, **options: Any) -> "Summary":
+        """The main results, as text or, in a notebook, as HTML.
 
-        return record(self, errors)
+        `show` names more tables by their methods, such as "odds_ratios,invariance_test".
+        `reference`, `draws` and `seed` go to those that take them.
+        """
+        from mlca.results.summary import Request, summarise
+
+        return summarise(self, Request(errors, **options))
+
+    def to_dict(
+        self, errors: Errors | Literal["none"] | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """What `simstudy fit --json` prints. The options are those of `summary`."""
+        from mlca.results.record import Request, record
+
+        return record(self, Request(errors, **options))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON for `mlca.load`, without any person's data."""
@@ -291,3 +313,8 @@ class Fit:
     classification_table = Forwarded()
     separation = Forwarded()
     diagnose = Forwarded()
+    plot_profiles = Forwarded()
+    plot_class_shares = Forwarded()
+    plot_odds_ratios = Forwarded()
+    plot_cluster_effects = Forwarded()
+    plot_maxima = Forwarded()

@@ -65,9 +65,12 @@ def checked_order(field: str, given: Any, names: tuple[str, ...]) -> list[int]:
 
 def renamed(fit: "Fit", text: str) -> str:
     """`text` with the user's names in place of "class 2" and "cluster class 1"."""
+    return relabelled(text, fit.class_names, fit.cluster_class_names) if fit.names else text
 
+
+def relabelled(text: str, classes: Sequence[str], cluster_classes: Sequence[str]) -> str:
     def name(match: re.Match[str]) -> str:
-        names = fit.cluster_class_names if match[1] else fit.class_names
+        names = cluster_classes if match[1] else classes
         return names[int(match[2]) - 1] if int(match[2]) <= len(names) else match[0]
 
-    return re.sub(r"(?<![\w=])(cluster )?class ([1-9]\d*)\b", name, text) if fit.names else text
+    return re.sub(r"(?<![\w=])(cluster )?class ([1-9]\d*)\b", name, text)

@@ -1,18 +1,18 @@
 """A fit's status, flags and kind of standard errors, in plain sentences."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlca.errors import ModelError
-from mlca.inference.uncertainty import Errors, Uncertainty
+from mlca.inference.uncertainty import Uncertainty
 from mlca.model.estimands import estimand_values, estimands
+from mlca.results.extras import Wanted
 from mlca.results.labels import counted, renamed
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
 
-Wanted = Errors | Literal["none"] | None
 
 _FLAGS = {
     "boundary_probability": (
@@ -94,6 +94,7 @@ def warnings(fit: "Fit", found: Uncertainty | None) -> list[str]:
             "Only one start reached this maximum, so a higher one may exist; ask for more starts."
         )
     texts += [_flag(fit, flag) for flag in fit.flags]
+    texts += fit.cautions
     # Thresholds and logits restate probabilities and shares.
     loose = undetermined(fit, found)
     loose = [name for name in loose if "threshold[" not in name and "logit[" not in name] or loose

@@ -12,13 +12,17 @@ Codes = list[str] | dict[str, list[str]]
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """The options that new rows are read with. `kept` is a frame of columns to carry along."""
+    """The options that new rows are read with. `kept` is a frame of columns to carry along.
+
+    `first_step` has the log-likelihood and size of the first step of a two-step fit.
+    """
 
     estimator: str = "one-step"
     missing: Codes = field(default_factory=list)
     weights: str | None = None
     frequencies: str | None = None
     kept: Any = None
+    first_step: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

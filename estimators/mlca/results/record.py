@@ -5,8 +5,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from mlca.results.messages import Wanted, available_errors, undetermined, warnings
+from mlca.inference.uncertainty import Estimates
+from mlca.results.extras import Request
+from mlca.results.messages import available_errors, undetermined, warnings
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
@@ -48,18 +51,27 @@ def overview(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def record(fit: "Fit", errors: Wanted = None) -> dict[str, Any]:
-    found, notes = available_errors(fit, errors)
-    names, *columns = fit.estimate_arrays("none" if found is None else errors)
-    estimates = [
+def estimate_records(estimates: Estimates) -> list[dict[str, Any]]:
+    return [
         {"parameter": name.name, "kind": name.kind}
-        | dict(zip(("estimate", "se", "lower", "upper"), values, strict=True))
-        for name, *values in zip(names, *columns, strict=True)
+        | dict(zip(estimates._fields[1:], values, strict=True))
+        for name, *values in zip(*estimates, strict=True)
     ]
+
+
+def table_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.reset_index(allow_duplicates=True).to_dict("records")
+
+
+def record(fit: "Fit", request: Request) -> dict[str, Any]:
+    found, notes = available_errors(fit, request.errors)
+    estimates = estimate_records(fit.estimate_arrays("none" if found is None else request.errors))
+    tables = {} if fit.status == "failed" else request.tables(fit)
     return plain(
         {
             **overview(fit),
             "estimator": fit.origin.estimator,
+            "first_step": fit.origin.first_step,
             "flags": fit.flags,
             "messages": warnings(fit, found) + notes,
             "separating": fit.separating,
@@ -70,8 +82,10 @@ def record(fit: "Fit", errors: Wanted = None) -> dict[str, Any]:
             "cluster_class_names": fit.cluster_class_names,
             "prevalence": fit.prevalence,
             "cluster_prevalence": fit.cluster_prevalence,
+            "absolute_fit": fit.table_fit,
             "errors": found and found.method,
             "scaling_factor": found and found.scaling_factor,
             "estimates": [] if fit.status == "failed" else estimates,
+            "tables": {name: table_records(table) for name, table in tables.items()},
         }
     )

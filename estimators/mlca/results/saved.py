@@ -10,6 +10,7 @@ from mlca.data.dataset import Variables
 from mlca.errors import DataError, ModelError
 from mlca.inference.uncertainty import Errors, Uncertainty
 from mlca.results.fit import Fit
+from mlca.results.labels import relabelled, renamed
 from mlca.results.origin import SampleFacts
 
 # The properties of a fit that come from its rows, and that are stored.
@@ -48,9 +49,14 @@ class SavedFit(Fit):
 
     totals: Mapping[str, Any] = field(default_factory=dict)
     stored_errors: tuple[Uncertainty, ...] = ()
+    stored_cautions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         vars(self).update(self.totals)
+
+    @property
+    def cautions(self) -> list[str]:
+        return [renamed(self, text) for text in self.stored_cautions]
 
     def uncertainty(self, errors: Errors | None = None) -> Uncertainty:
         for stored in self.stored_errors:
@@ -71,5 +77,13 @@ class SavedFit(Fit):
         totals = dict(self.totals)
         for name, level in TOTALS_BY_LEVEL.items():
             totals[name] = np.asarray(totals[name])[orders[level]]
-        changes = {"totals": totals, "stored_errors": tuple(map(moved, self.stored_errors))}
-        return replace(super()._in_order(orders), **changes)  # type: ignore[arg-type]
+        labels = [
+            [f"{noun} {place + 1}" for place in np.argsort(order)]
+            for noun, order in zip(("class", "cluster class"), orders.values(), strict=True)
+        ]
+        changes: dict[str, Any] = {
+            "totals": totals,
+            "stored_errors": tuple(map(moved, self.stored_errors)),
+            "stored_cautions": tuple(relabelled(text, *labels) for text in self.stored_cautions),
+        }
+        return replace(super()._in_order(orders), **changes)

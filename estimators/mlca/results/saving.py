@@ -16,6 +16,7 @@ from mlca.engine.quadrature import MAX_NODES, Points
 from mlca.engine.search import Search, SearchRecord
 from mlca.engine.simd.storage import WIDTH
 from mlca.errors import DataError, MlcaError, ModelError
+from mlca.inference.absolute import AbsoluteFit
 from mlca.inference.uncertainty import Errors, Uncertainty
 from mlca.model.parameters import Parameters, array_shapes
 from mlca.model.restrictions import Equal, Fixed
@@ -98,6 +99,8 @@ def _document(fit: Fit) -> dict[str, Any]:
         "origin": {key: value for key, value in vars(fit.origin).items() if key != "kept"},
         "sample": asdict(fit.sample),
         "totals": {name: getattr(fit, name) for name in (*TOTALS, *TOTALS_BY_LEVEL)},
+        "table_fit": fit.table_fit,
+        "cautions": (replace(fit, names={}) if fit.names else fit).cautions,
         "errors": [asdict(each) for each in _every_uncertainty(fit)],
     }
 
@@ -149,9 +152,15 @@ def _fit(document: dict[str, Any]) -> SavedFit:
         raise ModelError("impossible quadrature points")
     stored = document["totals"]
     totals: dict[str, Any] = {name: _number(stored[name]) for name in TOTALS} | {"sample": sample}
+    totals["table_fit"] = {
+        name: value if name in ("df", "note") else _number(value)
+        for name, value in asdict(AbsoluteFit(**document["table_fit"])).items()
+    }
     for name, level in TOTALS_BY_LEVEL.items():
         totals[name] = _numbers(stored[name], getattr(model, level))
+    origin = Origin(**document["origin"])
     return SavedFit(
+        own_uncertainty=None if origin.estimator == "one-step" else SavedFit.uncertainty,  # type: ignore[arg-type]
         parameters=parameters,
         data=cast(Dataset, NoRows(variables, sample)),
         loglik=_number(document["loglik"]),
@@ -163,12 +172,13 @@ def _fit(document: dict[str, Any]) -> SavedFit:
         separating=tuple(map(str, document["separating"])),
         quadrature_points=points,
         quadrature_error=_number(document["quadrature_error"]),
-        origin=Origin(**document["origin"]),
+        origin=origin,
         names={
             level: checked_names(level, names, getattr(model, level))
             for level, names in document["names"].items()
         },
         totals=totals,
+        stored_cautions=tuple(map(str, document["cautions"])),
         stored_errors=tuple(_uncertainty(each, parameters) for each in document["errors"]),
     )
 

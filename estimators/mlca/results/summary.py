@@ -3,13 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from mlca.results.display import Section, Summary, fixed, number, p_value
+from mlca.inference.uncertainty import Estimates
+from mlca.results.display import Section, Summary, degrees, fixed, formatted, number, p_value
+from mlca.results.extras import Request
 from mlca.results.labels import counted, model_title, renamed
-from mlca.results.messages import Wanted, available_errors, search_sentence, warnings
+from mlca.results.messages import available_errors, search_sentence, warnings
+from mlca.results.saved import NoRowsError
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
@@ -42,8 +46,8 @@ class _Row(NamedTuple):
 _Rows = dict[str, list[_Row]]
 
 
-def summarise(fit: "Fit", errors: Wanted = None) -> Summary:
-    found, notes = available_errors(fit, errors)
+def summarise(fit: "Fit", request: Request) -> Summary:
+    found, notes = available_errors(fit, request.errors)
     title = model_title(fit.model).capitalize()
     opening = [*sample_sentences(fit), f"Status: {fit.status}. {search_sentence(fit)}", *notes]
     sections = [Section(title, notes=[*opening, *_settings(fit)])]
@@ -51,14 +55,41 @@ def summarise(fit: "Fit", errors: Wanted = None) -> Summary:
         sections.append(Section("Take note", notes=cautions))
     if fit.status == "failed":
         return Summary(sections)
+    rows = estimate_rows(fit.estimate_arrays("none" if found is None else request.errors))
+    sections += [_criteria(fit), *_shares(fit, rows), *_measurement(fit, rows)]
+    sections += [*slope_sections(fit, rows), *_effects(fit, rows)]
+    if found is not None:
+        sections += _derived(fit, request)
+    return Summary([*sections, *extra_sections(fit, request)])
+
+
+def estimate_rows(estimates: Estimates) -> _Rows:
     rows: _Rows = defaultdict(list)
-    names, *columns = fit.estimate_arrays("none" if found is None else errors)
-    for name, *values in zip(names, *columns, strict=True):
+    for name, *values in zip(*estimates, strict=True):
         rows[name.kind].append(_Row(name.labels, *values))
-    sections.append(_criteria(fit))
-    sections += [*_shares(fit, rows), *_measurement(fit, rows), *_slopes(fit, rows)]
-    sections += _effects(fit, rows)
-    return Summary(sections)
+    return rows
+
+
+def extra_sections(result: Any, request: Request) -> Iterator[Section]:
+    for name, table in request.tables(result).items():
+        yield Section(name.replace("_", " ").capitalize(), formatted(table))
+
+
+def _derived(fit: "Fit", request: Request) -> Iterator[Section]:
+    model = fit.model
+    if model.group is not None and model.classes > 1:
+        with suppress(NoRowsError):
+            table = request.table(fit, "class_shares")
+            cells: dict[str, dict[str, str]] = defaultdict(dict)
+            for (within, name), *values in table[list(_Row._fields[1:])].itertuples():
+                cells[within][name] = _Row((), *values).cell(fixed)
+            yield Section("Class shares by group (standard errors)", _table(cells))
+    if model.intercept_dimensions:
+        table = request.table(fit, "random_effects").drop("variance", level=0)
+        yield Section("What the random effects imply", formatted(table))
+    if model.item_factor_covariates:
+        table = request.table(fit, "item_effects").iloc[:, :5]
+        yield Section("Odds ratios of a higher answer, through the item factor", formatted(table))
 
 
 def sample_sentences(fit: "Fit") -> list[str]:
@@ -78,6 +109,8 @@ def _settings(fit: "Fit") -> Iterator[str]:
     model = fit.model
     if fit.origin.estimator != "one-step":
         yield f"Estimator: {fit.origin.estimator}."
+    if first := fit.origin.first_step:
+        yield f"The first step used {counted(first['n'], 'person')}; errors allow for that step."
     for rule in model.fixed:
         within = fit.class_names[rule.latent_class - 1]
         yield f"Fixed: P({rule.item} = {rule.category} | {within}) = {rule.probability:g}."
@@ -103,6 +136,16 @@ def _criteria(fit: "Fit") -> Section:
             notes[0] += f"; of cluster classes {fit.cluster_entropy:.3f}"
             notes[0] += f"; joint, as Mplus prints it, {fit.joint_entropy:.3f}"
         notes[0] += "."
+    if (table := fit.table_fit)["df"] is not None:
+        if not math.isnan(table["g2"]):
+            g2, x2 = (
+                f"{table[name]:.2f}" if table[name] < 1e9 else f"{table[name]:.3g}"
+                for name in ("g2", "x2")
+            )
+            chances = ", ".join(p_value(table[f"{name}_p_value"]) for name in ("g2", "x2"))
+            tested = f"; p {chances}" * (not math.isnan(table["g2_p_value"]))
+            notes.append(f"G² {g2} and X² {x2} with {degrees(table['df'])} df{tested}.")
+        notes += [table["note"]] * bool(table["note"])
     heading = f"Log-likelihood {fit.loglik:.3f} with {counted(fit.n_parameters, 'parameter')}"
     return Section(heading, pd.DataFrame(cells, index=[f"n = {unit}" for unit in sizes]), notes)
 
@@ -117,6 +160,13 @@ def _by_class(
         column = renamed(fit, others.pop(place))
         cells[", ".join(others) or blank][column] = row.cell(form)
     return cells
+
+
+def class_table(
+    fit: "Fit", rows: list[_Row], form: Callable[[float], str] = number
+) -> pd.DataFrame:
+    """Indicators or outcomes down the side, and classes across."""
+    return _table(_by_class(fit, rows, -2, form))
 
 
 def _table(cells: dict[str, dict[str, str]]) -> pd.DataFrame:
@@ -166,10 +216,10 @@ def _measurement(fit: "Fit", rows: _Rows) -> Iterator[Section]:
     ):
         if chosen:
             heading += " (standard errors)" * any(row.se > 0 for row in chosen)
-            yield Section(heading, _table(_by_class(fit, chosen, -2, form)), notes)
+            yield Section(heading, class_table(fit, chosen, form), notes)
 
 
-def _slopes(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+def slope_sections(fit: "Fit", rows: _Rows) -> Iterator[Section]:
     for level, names in (("class", fit.class_names), ("cluster_class", fit.cluster_class_names)):
         if not rows[f"{level}_slope"]:
             continue
