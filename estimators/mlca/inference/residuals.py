@@ -45,7 +45,9 @@ def bivariate_residuals(fit: Fit) -> pd.DataFrame:
     items, sizes = data.variables.items, np.array(data.variables.category_counts)
     pairs = list(combinations(range(len(items)), 2))
     starts = [span.start for span in spans]
-    sums = np.add.reduceat(np.add.reduceat(_pearson(observed, expected), starts), starts, axis=1)
+    sums = np.add.reduceat(
+        np.add.reduceat(_pearson(expected, observed - expected), starts), starts, axis=1
+    )
     first, second = np.transpose(pairs)
     index = labelled([(items[one], items[other]) for one, other in pairs], "item", "other_item")
     table = pd.DataFrame(
@@ -58,56 +60,36 @@ def cluster_residuals(fit: Fit) -> pd.DataFrame:
     """For each categorical item, what the model leaves unexplained about the clusters.
 
     between  X² of the table of clusters by answers, per degree of freedom
-    within   X² of the answers of all pairs of persons in one cluster, per degree of freedom
-             and per partner that a person has
+    within   X² of the products of the residuals of two persons in one cluster, likewise
     """
     data = fit.data
     if data.clusters is None:
         raise ModelError("cluster_residuals needs clusters; fit with cluster.")
-    spans, nodes = _spans(fit, 1), _nodes(fit)
-    shape = (data.n_clusters or 0, spans[-1].stop)
-    observed, selves = _cluster_sums(data, ((rows, _answers(data, rows)) for rows in _chunks(fit)))
-    pairs = observed.T @ observed - selves
-    expected, expected_pairs = np.zeros(shape), np.zeros_like(pairs)
-    for node in nodes:
-        margins = (
-            (rows, sum(shares[:, None] * each for shares, each in _by_class(fit, node, rows)))
-            for rows in _chunks(fit)
-        )
-        weights = np.broadcast_to(node.weights, len(observed))
-        sums, selves = _cluster_sums(data, margins, weights)  # type: ignore[arg-type]
-        expected += weights[:, None] * sums
-        expected_pairs += (sums.T * weights) @ sums - selves
-
-    between, within = _pearson(observed, expected), _pearson(pairs, expected_pairs)
-    values = []
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for span in spans:
-            size, answered = span.stop - span.start, observed[:, span].sum(axis=1)
-            partners = pairs[span, span].sum() / answered.sum()
-            values.append(
-                [
-                    between[:, span].sum() / (((answered > 0).sum() - 1) * (size - 1)),
-                    within[span, span].sum() / (partners * size * (size - 1)),
-                ]
-            )
-    return pd.DataFrame(values, pd.Index(data.variables.items, name="item"), ["between", "within"])
-
-
-def _cluster_sums(
-    data: Dataset, chunks: Iterator[tuple[Integers, Floats]], weights: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Each cluster's total of the rows, and the products of each person's row with itself."""
-    assert data.clusters is not None
-    width = sum(data.variables.category_counts)
-    sums, selves = np.zeros((data.n_clusters or 0, width)), np.zeros((width, width))
+    spans = _spans(fit, 1)
+    # The first of each pair is of expected answers, and the second of residuals.
+    sums = np.zeros((2, data.n_clusters or 0, spans[-1].stop))
+    pairs = np.zeros((2, spans[-1].stop, spans[-1].stop))
     squares = data.counts**2 / np.maximum(data.persons, 1)
-    if weights is not None:
-        squares = squares * weights[data.clusters]
-    for rows, values in chunks:
-        np.add.at(sums, data.clusters[rows], values * data.counts[rows, None])
-        selves += (values.T * squares[rows]) @ values
-    return sums, selves
+    for node in _nodes(fit):
+        totals, weights = np.zeros_like(sums), np.broadcast_to(node.weights, sums.shape[1])
+        for rows in _chunks(fit):
+            own = data.clusters[rows]
+            expected = sum(shares[:, None] * each for shares, each in _by_class(fit, node, rows))
+            values = np.stack([expected, _answers(data, rows) - expected])
+            np.add.at(totals, (slice(None), own), values * data.counts[rows, None])
+            # Nobody is paired with themselves.
+            pairs -= (values.swapaxes(1, 2) * (squares[rows] * weights[own])) @ values
+        sums += weights[:, None] * totals
+        pairs += (totals.swapaxes(1, 2) * weights) @ totals
+
+    between, within = _pearson(*sums), _pearson(*pairs)
+    table = []
+    for span in spans:
+        size, clusters = span.stop - span.start, (sums[0, :, span].sum(axis=1) > 0).sum()
+        df = [(clusters - 1) * (size - 1), size * (size - 1) * (pairs[0, span, span].sum() > 1e-6)]
+        x2 = [between[:, span].sum(), within[span, span].sum()]
+        table.append(x2 / np.where(df, df, np.nan))
+    return pd.DataFrame(table, pd.Index(data.variables.items, name="item"), ["between", "within"])
 
 
 def _spans(fit: Fit, least: int) -> list[slice]:
@@ -175,5 +157,5 @@ def _answers(data: Dataset, rows: Integers) -> Floats:
     return (np.repeat(data.responses[rows], sizes, axis=1) == codes).astype(np.float64)
 
 
-def _pearson(observed: Floats, expected: Floats) -> Floats:
-    return (observed - expected) ** 2 / np.maximum(expected, 1e-10)
+def _pearson(expected: Floats, residuals: Floats) -> Floats:
+    return residuals**2 / np.maximum(expected, 1e-10)

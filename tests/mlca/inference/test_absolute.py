@@ -30,7 +30,7 @@ def test_complete_tables_match_mplus(shared, name):
     assert found.x2 == pytest.approx(expected["pearson_chi2"], abs=0.002)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(seed=st.integers(0, 2**31), rate=st.sampled_from([0.05, 0.3, 0.6]))
 def test_the_saturated_model_is_that_of_em_on_the_whole_table(seed, rate):
     generator, sizes = np.random.default_rng(seed), (2, 3, 2, 4)

@@ -55,7 +55,7 @@ def test_each_fault_of_the_classes_is_named():
     twins = fit.parameters.item_probabilities[:, [0, 0, 2]]
     assert codes(fit, item_probabilities=twins) == ["duplicate_class"]
     assert codes(fit, class_logits=np.array([[0, 0, -50.0]])) == ["empty_class"]
-    assert codes(fit, class_logits=np.array([[0, 0, -7.0]])) == ["tiny_class"]
+    assert codes(fit, class_logits=np.array([[0, 0, -9.0]])) == ["tiny_class"]
     assert "negative_df" in codes(simulated_fit(Model(3), items=3))
 
 

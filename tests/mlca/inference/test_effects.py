@@ -6,6 +6,7 @@ from scipy.special import logit
 
 import mlca
 from mlca import Model
+from mlca.engine.quadrature import Points
 from tests.mlca.known import case, fitted, simulated_fit
 
 FINAL = Model(3, "factor", item_factor=True, covariates=("x", "w"), item_factor_covariates=("w",))
@@ -23,7 +24,9 @@ def test_odds_ratios_at_both_levels_match_the_peers(shared):
             [row for level in levels.values() for key, row in level.items() if key.startswith("Z")]
         )
 
-    slope, se = map(slopes, (expected["coefficients"], *expected["standard_errors"].values()))
+    slope, se = map(
+        slopes, (expected["coefficients"], expected["standard_errors"]["observed_information"])
+    )
     bounds = np.exp(slope[:, None] + np.outer(se, [0, -1.959964, 1.959964]))
     np.testing.assert_allclose(table[["estimate", "lower", "upper"]], bounds, 2e-3)
     assert table.index[1] == ("class 3 vs class 1 in cluster class 1", "Z_low")
@@ -31,7 +34,9 @@ def test_odds_ratios_at_both_levels_match_the_peers(shared):
 
 @pytest.mark.parametrize(("table", "model"), [("odds_ratios", FINAL), ("random_effects", NORMAL)])
 def test_a_reference_class_is_the_same_as_putting_it_last(table, model):
-    fit, function = simulated_fit(model), getattr(mlca, table)
+    # On the default rule, the quadrature's own error in a standard error depends on the order.
+    fit = replace(simulated_fit(model), quadrature_points=Points(24, 11))
+    function = getattr(mlca, table)
     np.testing.assert_allclose(function(fit, 1), function(fit.reordered([1, 2, 0])), 2e-3)
     with pytest.raises(mlca.ModelError, match="from 1 to 3"):
         function(fit, reference=0)

@@ -30,11 +30,11 @@ def test_with_one_class_the_residuals_are_the_ordinary_tests_of_independence():
     assert found.between["y2"] == pytest.approx(expected.statistic / expected.dof)
 
     first, second = np.nonzero((data.clusters[:, None] == data.clusters) & ~np.eye(240, dtype=bool))
-    observed = crosstab(data.responses[first, 1], data.responses[second, 1]).count
-    shares = np.bincount(data.responses[:, 1]) / 240
-    pairs = len(first) * np.outer(shares, shares)
-    x2 = ((observed - pairs) ** 2 / pairs).sum()
-    assert found.within["y2"] == pytest.approx(x2 / (len(first) / 240) / 6)
+    answers = np.eye(3)[data.responses[:, 1]]
+    shares = answers.mean(axis=0)
+    products = (answers - shares)[first].T @ (answers - shares)[second]
+    x2 = (products**2 / (len(first) * np.outer(shares, shares))).sum()
+    assert found.within["y2"] == pytest.approx(x2 / 6)
 
 
 def test_a_dependent_pair_stands_out():
@@ -49,10 +49,15 @@ def test_a_dependent_pair_stands_out():
 
 @pytest.mark.parametrize("model", MULTILEVEL.values(), ids=MULTILEVEL)
 def test_the_true_cluster_structure_removes_the_residuals(model):
-    fit = simulated_fit(model, missing=0.1)
+    truth, like = separated(1, model, missing=0.1)
+    if model.intercept_dimensions:
+        root = truth.intercept_root
+        truth = replace(truth, intercept_root=root / np.linalg.norm(root))
+    data = mlca.simulate(truth, like, np.random.default_rng(1)).data
+    fit = mlca.estimate(data, model, start=truth)
     own, ignored = map(mlca.cluster_residuals, (fit, mlca.estimate(fit.data, Model(2))))
     assert own.between.mean() < 1.1 < ignored.between.mean()
-    assert own.within.mean() < 1 < ignored.within.mean()
+    assert own.within.mean() < 1 < 4 < ignored.within.mean()
     assert mlca.bivariate_residuals(fit).residual.mean() < 1
 
 
@@ -69,9 +74,9 @@ def test_cluster_effects_have_the_moments_of_the_plain_posterior(model):
     fit = simulated_fit(model, missing=0.1)
     parameters, rows = fit.parameters, np.flatnonzero(fit.data.clusters == 3)
     data, table = fit.data.take(rows), mlca.cluster_effects(fit).xs(4, level="cluster")
-    axis, weight = np.polynomial.hermite_e.hermegauss(25)
+    axis, weight = np.polynomial.hermite_e.hermegauss(60)
     effects, logs = [], []
-    for upper, *nodes in np.ndindex(model.cluster_classes, *[25] * model.dimensions):
+    for upper, *nodes in np.ndindex(model.cluster_classes, *[60] * model.dimensions):
         z = axis[nodes]
         intercepts = parameters.intercept_root @ z
         factor = parameters.factor_means[upper] + parameters.factor_sd * z[0]
@@ -89,6 +94,6 @@ def test_cluster_effects_have_the_moments_of_the_plain_posterior(model):
     weights = np.exp(logs - np.max(logs))
     mean = np.average(effects, axis=0, weights=weights)
     sd = np.sqrt(np.average((effects - mean) ** 2, axis=0, weights=weights))
-    np.testing.assert_allclose(table.estimate.iloc[: len(mean)], mean, atol=3e-3)
-    np.testing.assert_allclose(table.se.iloc[: len(mean)], sd, atol=3e-3)
+    np.testing.assert_allclose(table.estimate.iloc[: len(mean)], mean, atol=1e-3)
+    np.testing.assert_allclose(table.se.iloc[: len(mean)], sd, atol=1e-3)
     assert (table.n == len(rows)).all()
