@@ -13,6 +13,11 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,20 +28,75 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 _compiling = threading.Lock()
 
 
+class _CompactLower(Lower):
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.function.attributes.add("optsize")
+        if not self.flags.forceinline:
+            self.function.attributes.add("noinline")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(NativeLowering):
+    _name = "mlca_compact_lowering"
+    lowering_class = _CompactLower
+
+
+class _CompactCompiler(CompilerBase):
+    """Asks LLVM not to unroll loops: ours are already vectors, and most run a few times only.
+
+    That makes them quicker to run and several times quicker to compile.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_CompactLowering if step is NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"no_cpython_wrapper": True, "pipeline_class": _CompactCompiler, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    options = {"no_cpython_wrapper": True, "forceinline": True, "pipeline_class": _CompactCompiler, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+def per_class_count(function: Function) -> Function:
+    """Compile a hot kernel, whose first argument is the number of classes, for each usual number.
+
+    With that number known, the loops over classes vanish and `class_row`s live in registers.
+    """
+    body = inlined(function)
+
+    def choose(classes: int, *arguments: Any) -> Any:
+        if classes == 2:
+            return body(np.intp(2), *arguments)
+        if classes == 3:
+            return body(np.intp(3), *arguments)
+        if classes == 4:
+            return body(np.intp(4), *arguments)
+        if classes == 5:
+            return body(np.intp(5), *arguments)
+        return general(classes, *arguments)
+
+    general = kernel(function)
+    # Symbols are named after the function, and those of separately cached entries must not clash.
+    choose.__qualname__ = f"{function.__qualname__}_by_count"
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(choose))
 
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, once per machine, and release the GIL in it."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=_CompactCompiler, **_OPTIONS)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -74,17 +74,17 @@ def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> 
         cell, cell_members = distinct_rows(member_block * len(examples) + kind[member_rows])
         cell_block, cell_rows = member_block[cell_members], member_rows[cell_members]
         count = np.bincount(cell, member_count)
-        # Cells of equal count lie together where that saves logarithms.
-        order = np.lexsort((count, cell_block) if model.dimensions else (cell_block,))
-        position = np.empty_like(order)
-        position[order] = np.arange(len(order))
+        order, position = _sorted(count, cell_block) if model.dimensions else _sorted(cell_block)
         member_cell = position[cell]
         cell_block, cell_rows, count = cell_block[order], cell_rows[order], count[order]
         cell_of_row = member_cell[member]
     else:
-        cell_of_row, cell_rows = kind, examples
         count = np.maximum(np.bincount(kind, data.counts), _LEAST_COUNT)
-        cell_block = np.arange(len(count)) // (1 if purpose == "scores" else _CELLS_PER_BLOCK)
+        order, position = _sorted(count)
+        cell_of_row, cell_rows, count = position[kind], examples[order], count[order]
+        plain = not design.shape[1] and not data.variables.continuous
+        size = 1 if purpose == "scores" else _CELLS_PER_BLOCK * (64 if plain else 1)
+        cell_block = np.arange(len(count)) // size
     cell_start = _starts(cell_block)
 
     if multilevel:
@@ -119,6 +119,14 @@ def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> 
         member_cell=indices(member_cell),
         member_count=member_count,
     )
+
+
+def _sorted(*keys: Integers | Floats) -> tuple[Integers, Integers]:
+    """An order of the cells and its inverse. Equal counts side by side share a logarithm."""
+    order = np.lexsort(keys)
+    position = np.empty_like(order)
+    position[order] = np.arange(len(order))
+    return order, position
 
 
 def _cluster_blocks(sizes: Integers, kinds: int, model: Model, purpose: Purpose) -> Integers:

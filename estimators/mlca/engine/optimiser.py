@@ -96,7 +96,7 @@ def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Cli
         warming = age < effort.warm_up
         # A fresh lane is not in a line search: it takes whatever it finds at its point.
         fresh = age <= (np.inf if recentre else effort.warm_up)
-        loglik, log_prior = evaluate(model, 0, blocks, recentre, any_lane(warming))
+        loglik, log_prior = evaluate(model, np.intp(0), blocks, recentre, any_lane(warming))
         gain = loglik + log_prior - value
         accepted = fresh | (gain >= _SUFFICIENT_GAIN * step * slope)
         value = where(accepted, loglik + log_prior, value)

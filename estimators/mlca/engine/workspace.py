@@ -7,8 +7,11 @@ import numpy as np
 from mlca.data.dataset import Variables
 from mlca.engine.chart import Chart
 from mlca.engine.coordinates import Coordinates, Evaluation
-from mlca.engine.layout import Layout, Profiles
-from mlca.engine.likelihood import Likelihood, Measurement
+from mlca.engine.layout import Layout, Profiles, Purpose
+from mlca.engine.likelihood import Likelihood
+from mlca.engine.parts.factor import Factor
+from mlca.engine.parts.intercepts import Intercepts
+from mlca.engine.parts.measurement import Measurement
 from mlca.engine.optimiser import Memory
 from mlca.engine.parts import categorical, continuous, effects, membership, mixing
 from mlca.engine.parts.block import Cells, Values
@@ -39,6 +42,7 @@ def build_likelihood(
     model: Model,
     variables: Variables,
     rule: effects.Rule,
+    purpose: Purpose,
 ) -> Likelihood:
     new = _Arena()
     sums = new(3, len(coordinates.source))
@@ -49,6 +53,8 @@ def build_likelihood(
     classes, upper, dimensions = model.classes, model.cluster_classes, model.dimensions
     multilevel, intercepts = model.family > 1, model.intercept_dimensions > 0
     cells, n_clusters = _largest(layout.cell_start), len(layout.cluster_profiles.of)
+    if not (multilevel or variables.continuous or purpose == "posteriors"):
+        cells = 0
     points = upper * rule.points if model.item_factor else 1
     nodes = upper * max(len(rule.weights), 1) * multilevel
     summed = nodes * (not intercepts)
@@ -91,7 +97,7 @@ def build_likelihood(
             log_prior=new(placed),
             work=new(dimensions + 2, dimensions),
         ),
-        intercepts=effects.Intercepts(
+        intercepts=Intercepts(
             part["intercept_root"], part["intercept_scale"], *new(2, nodes * intercepts, classes)
         ),
     )
@@ -132,7 +138,6 @@ def _membership(
         prior,
         observed,
         expected,
-        new(classes),
     )
 
 
@@ -160,9 +165,8 @@ def _measurement(
             part["means"],
             part["log_variances"],
             precision=new(groups, indicators, classes),
-            exponent=new(classes),
         ),
-        factor=effects.Factor(
+        factor=Factor(
             part["loadings"],
             part["factor_sd"],
             part["factor_means"],

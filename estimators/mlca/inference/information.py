@@ -52,8 +52,8 @@ class Information:
     def scores(self) -> Iterator[Floats]:
         """(units, free) blocks S whose products SᵀS sum to the outer product of the scores.
 
-        The units are the clusters in order or, without clusters, the distinct rows in order of
-        appearance; so two models with the same data and covariates yield matching rows.
+        The units are the clusters in order or, without clusters, the distinct rows in a fixed
+        order; so two models with the same data and covariates yield matching rows.
         """
         data, layout = self.problem.data, self.problem.layout("scores")
         weights = np.ones(layout.blocks)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import Integers
-from mlca.engine.jit import entry, kernel
+from mlca.engine.jit import entry, inlined, kernel, per_class_count
 from mlca.engine.parts.block import Values
 from mlca.engine.simd.elementary import TINY, exp, log
-from mlca.engine.simd.lanes import maximum, minimum, spread
+from mlca.engine.simd.lanes import class_row, maximum, minimum, spread
 from mlca.engine.simd.storage import Indices, LaneArray, Lanes, indices
 
 # Products are rescaled after about this many items, long before they could underflow.
@@ -135,50 +135,59 @@ def fill_tables(tables: Tables, probability: LaneArray) -> None:
             tally[row, t] = 0.0
 
 
-@kernel
-def measure_items(
-    tables: Tables, first: int, n_cells: int, density: LaneArray, offset: LaneArray
-) -> None:
-    """density[c, t] × exp(offset[c]) = Π_k P(y_ck | t)."""
-    product, rows, segment = tables.product, tables.lookup.rows[first:], tables.lookup.segment
-    classes, chunks = product.shape[1], rows.shape[1]
-    for cell in range(n_cells):
-        offset[cell] = 0.0
-        # Chunks go in pairs, which halves the stores; row 0 pads with a factor of 1.
-        one = rows[cell, 0] if chunks > 0 else np.uint32(0)
-        two = rows[cell, 1] if chunks > 1 else np.uint32(0)
+@inlined
+def multiply_answers(classes: int, tables: Tables, cell: int, row: LaneArray, offset: Lanes) -> Lanes:
+    """Multiply Π_k P(y_k | t) into row[t] × exp(offset), and return the new offset."""
+    product, rows, position = tables.product, tables.lookup.rows, np.uintp(cell)
+    unscaled = 0
+    for chunk in range(rows.shape[1]):
+        answers = rows[position, chunk]
         for t in range(classes):
-            density[cell, t] = product[one, t] * product[two, t]
-        unscaled = 2
-        for chunk in range(2, chunks, 2):
-            one = rows[cell, chunk]
-            two = rows[cell, chunk + 1] if chunk + 1 < chunks else np.uint32(0)
+            row[t] *= product[answers, t]
+        unscaled += 1
+        if unscaled == tables.lookup.segment:
+            largest, unscaled = spread(TINY), 0
             for t in range(classes):
-                density[cell, t] *= product[one, t] * product[two, t]
-            unscaled += 2
-            if unscaled >= segment:
-                largest, unscaled = spread(TINY), 0
-                for t in range(classes):
-                    largest = maximum(density[cell, t], largest)
-                offset[cell] += log(largest)
-                inverse = 1.0 / largest
-                for t in range(classes):
-                    density[cell, t] *= inverse
+                largest = maximum(row[t], largest)
+            offset += log(largest)
+            inverse = 1.0 / largest
+            for t in range(classes):
+                row[t] *= inverse
+    return offset
 
 
-@kernel
-def tally_items(tables: Tables, first: int, n_cells: int, persons: LaneArray) -> None:
-    """Add each cell's expected persons (cells, T) to the table rows that it used."""
-    tally, rows = tables.tally, tables.lookup.rows[first:]
-    chunks = rows.shape[1]
-    for cell in range(n_cells):
-        for chunk in range(0, chunks, 2):
-            one = rows[cell, chunk]
-            two = rows[cell, chunk + 1] if chunk + 1 < chunks else np.uint32(0)
-            for t in range(tally.shape[1]):
-                share = persons[cell, t]
-                tally[one, t] += share
-                tally[two, t] += share
+@inlined
+def tally_answers(classes: int, tables: Tables, cell: int, persons: LaneArray) -> None:
+    """Add a cell's expected persons to the table rows that it used."""
+    rows, position = tables.lookup.rows, np.uintp(cell)
+    for chunk in range(rows.shape[1]):
+        answers = rows[position, chunk]
+        for t in range(classes):
+            tables.tally[answers, t] += persons[t]
+
+
+@per_class_count
+def measure_items(
+    classes: int, tables: Tables, first: int, density: LaneArray, offset: LaneArray, begun: bool
+) -> None:
+    """Fill density (cells, T) and offset or, if they are `begun`, multiply into them."""
+    row = class_row()
+    for cell in range(len(offset)):
+        for t in range(classes):
+            row[t] = density[cell, t] if begun else spread(1.0)
+        so_far = offset[cell] if begun else spread(0.0)
+        offset[cell] = multiply_answers(classes, tables, first + cell, row, so_far)
+        for t in range(classes):
+            density[cell, t] = row[t]
+
+
+@per_class_count
+def tally_items(classes: int, tables: Tables, first: int, persons: LaneArray) -> None:
+    row = class_row()
+    for cell in range(len(persons)):
+        for t in range(classes):
+            row[t] = persons[cell, t]
+        tally_answers(classes, tables, first + cell, row)
 
 
 @kernel

@@ -8,7 +8,7 @@ measured only once for each point of the first coordinate.
 from typing import NamedTuple
 
 from mlca.arrays import Floats
-from mlca.engine.jit import kernel
+from mlca.engine.jit import inlined, kernel
 from mlca.engine.parts.block import Values
 from mlca.engine.simd.elementary import exp, log
 from mlca.engine.simd.lanes import (
@@ -25,7 +25,6 @@ from mlca.engine.simd.storage import LaneArray, Lanes
 # Nodes stay where they are until the posterior has moved this far, in its standard deviations.
 _SLACK = 0.1
 _WIDEST = 1.5
-_LARGEST_INTERCEPT = 100.0
 
 
 class Rule(NamedTuple):
@@ -55,25 +54,8 @@ class Nodes(NamedTuple):
     work: LaneArray
 
 
-class Intercepts(NamedTuple):
-    """u_t = Σ_d root[t, d] scale[d] z_d. odds = exp(u) and pull = ∂/∂u are (nodes, T)."""
-
-    root: Values
-    scale: Values
-    odds: LaneArray
-    pull: LaneArray
 
 
-class Factor(NamedTuple):
-    """F = means[m] + slopes · w + sd z_0. design (clusters, columns); value, pull (M × points,)."""
-
-    loadings: Values
-    sd: Values
-    means: Values
-    slopes: Values
-    design: Floats
-    value: LaneArray
-    pull: LaneArray
 
 
 @kernel
@@ -174,70 +156,16 @@ def _project(rule: Rule, node_logs: LaneArray, precision: LaneArray, slope: Lane
                 precision[e, d] = sum_across(precision[e, d])
 
 
-@kernel
-def place_intercepts(part: Intercepts, z: LaneArray) -> None:
-    root, scale = part.root.value, part.scale.value
-    for q in range(len(part.odds)):
-        # The first class is the reference, so its intercept is zero.
-        part.odds[q, 0] = 1.0
-        for t in range(1, len(root)):
-            intercept = spread(0.0)
-            for d in range(root.shape[1]):
-                intercept += root[t, d] * scale[d] * z[q, d]
-            part.odds[q, t] = exp(minimum(intercept, _LARGEST_INTERCEPT))
 
 
-@kernel
-def score_intercepts(part: Intercepts, z: LaneArray, persons: float, pooled: bool) -> None:
-    root, scale = part.root, part.scale
-    for t in range(1, len(root.value)):
-        variance = spread(0.0)
-        for d in range(root.value.shape[1]):
-            variance += root.value[t, d] * root.value[t, d] * scale.value[d] * scale.value[d]
-        curvature = _cluster_information(spread(0.5 * persons / len(root.value)), variance, pooled)
-        for d in range(root.value.shape[1]):
-            slope = spread(0.0)
-            for q in range(len(part.pull)):
-                slope += part.pull[q, t] * z[q, d]
-            root.score[t, d] += slope * scale.value[d]
-            root.count[t, d] += curvature * scale.value[d] * scale.value[d]
-            scale.score[d] += slope * root.value[t, d]
-            scale.count[d] += curvature * root.value[t, d] * root.value[t, d]
 
 
-@kernel
-def place_factor(part: Factor, z: LaneArray, cluster: int) -> None:
-    predicted = spread(0.0)
-    for column in range(part.design.shape[1]):
-        predicted += part.slopes.value[column] * part.design[cluster, column]
-    stride, per_class = len(z) // len(part.value), len(part.value) // len(part.means.value)
-    for point in range(len(part.value)):
-        residual = part.sd.value[0] * z[point * stride, 0]
-        part.value[point] = part.means.value[point // per_class] + predicted + residual
 
 
-@kernel
-def score_factor(part: Factor, z: LaneArray, cluster: int, persons: float, pooled: bool) -> None:
-    stride, per_class = len(z) // len(part.value), len(part.value) // len(part.means.value)
-    total, strength = spread(0.0), spread(0.0)
-    for point in range(len(part.value)):
-        total += part.pull[point]
-        part.sd.score[0] += part.pull[point] * z[point * stride, 0]
-        part.means.score[point // per_class] += part.pull[point]
-    for k in range(len(part.loadings.value)):
-        strength += part.loadings.value[k] * part.loadings.value[k]
-    variance = part.sd.value[0] * part.sd.value[0]
-    curvature = _cluster_information(0.1 * persons * strength, variance, pooled)
-    part.sd.count[0] += curvature
-    for m in range(len(part.means.value)):
-        part.means.count[m] += curvature
-    for column in range(part.design.shape[1]):
-        part.slopes.score[column] += total * part.design[cluster, column]
-        part.slopes.count[column] += curvature
 
 
-@kernel
-def _cluster_information(within: Lanes, variance: Lanes, pooled: bool) -> Lanes:
+@inlined
+def cluster_information(within: Lanes, variance: Lanes, pooled: bool) -> Lanes:
     """Roughly what one cluster tells of an effect's mean. Pooled lanes are summed later."""
     information = within / (1.0 + within * variance)
     return information / sum_across(spread(1.0)) if pooled else information

@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from mlca.arrays import Floats
-from mlca.engine.jit import kernel
+from mlca.engine.jit import per_class_count
 from mlca.engine.parts.block import Values
 from mlca.engine.simd.elementary import TINY, exp
-from mlca.engine.simd.lanes import maximum, spread
+from mlca.engine.simd.lanes import class_row, maximum, spread
 from mlca.engine.simd.storage import Indices, LaneArray
 
 
@@ -24,7 +22,6 @@ class Membership(NamedTuple):
     observed  likewise: expected members given the answers
     expected  likewise: expected members before the answers, if random intercepts make that
               differ from `prior` times the profile's size
-    odds      (T,)
     """
 
     start: Indices
@@ -35,27 +32,28 @@ class Membership(NamedTuple):
     prior: LaneArray
     observed: LaneArray
     expected: LaneArray
-    odds: LaneArray
 
 
-@kernel
-def predict_membership(part: Membership, block: int) -> None:
+@per_class_count
+def predict_membership(classes: int, part: Membership, block: int) -> None:
     """Fill `prior` for the block's profiles, and clear `observed`."""
     design = part.design[part.start[block] : part.start[block + 1]]
-    shares, slopes, odds = part.shares.value, part.slopes.value, part.odds
-    classes = shares.shape[1]
+    shares, slopes, odds = part.shares.value, part.slopes.value, class_row()
+    for t in range(classes):
+        odds[t] = 1.0
     for profile in range(len(design)):
         for m in range(len(shares)):
-            if m < len(slopes):
-                largest = spread(-np.inf)
+            if m < len(slopes) and design.shape[1]:
                 for t in range(classes):
-                    logit = spread(0.0)
-                    for column in range(design.shape[1]):
-                        logit += slopes[m, t, column] * design[profile, column]
-                    odds[t] = logit
-                    largest = maximum(logit, largest)
+                    odds[t] = 0.0
+                for column in range(design.shape[1]):
+                    for t in range(classes):
+                        odds[t] += slopes[m, t, column] * design[profile, column]
+                largest = odds[0]
+                for t in range(1, classes):
+                    largest = maximum(odds[t], largest)
                 for t in range(classes):
-                    odds[t] = exp(odds[t] - largest) if design.shape[1] else spread(1.0)
+                    odds[t] = exp(odds[t] - largest)
             total = spread(TINY)
             for t in range(classes):
                 total += shares[m, t] * odds[t]
@@ -65,24 +63,38 @@ def predict_membership(part: Membership, block: int) -> None:
                 part.observed[m, profile, t] = 0.0
 
 
-@kernel
-def score_membership(part: Membership, block: int, has_expected: bool) -> None:
-    """The derivative by a logit is observed minus expected members."""
+@per_class_count
+def score_membership(classes: int, part: Membership, block: int) -> None:
+    """The derivative by a logit is observed minus expected members, which replaces `observed`."""
     design = part.design[part.start[block] : part.start[block + 1]]
     shares, slopes = part.shares, part.slopes
-    classes = shares.value.shape[1]
+    seen, foreseen = class_row(), class_row()
     for m in range(len(shares.value)):
-        row = min(m, len(slopes.value) - 1)
+        observed, row = part.observed[m], min(m, len(slopes.value) - 1)
+        for t in range(classes):
+            seen[t], foreseen[t] = 0.0, 0.0
         for profile in range(len(design)):
             members = spread(0.0)
             for t in range(classes):
-                members += part.observed[m, profile, t]
+                members += observed[profile, t]
             for t in range(classes):
-                prior, observed = part.prior[m, profile, t], part.observed[m, profile, t]
-                expected = part.expected[m, profile, t] if has_expected else members * prior
-                shares.count[m, t] += observed
-                shares.score[m, t] -= expected
-                if design.shape[1]:
-                    slopes.count[row, t, 0] += expected
-                for column in range(design.shape[1]):
-                    slopes.score[row, t, column] += (observed - expected) * design[profile, column]
+                if len(part.expected):
+                    expected = part.expected[m, profile, t]
+                else:
+                    expected = members * part.prior[m, profile, t]
+                seen[t] += observed[profile, t]
+                foreseen[t] += expected
+                observed[profile, t] -= expected
+        for t in range(classes):
+            shares.count[m, t] += seen[t]
+            shares.score[m, t] -= foreseen[t]
+            if design.shape[1]:
+                slopes.count[row, t, 0] += foreseen[t]
+        for column in range(design.shape[1]):
+            for t in range(classes):
+                seen[t] = slopes.score[row, t, column]
+            for profile in range(len(design)):
+                for t in range(classes):
+                    seen[t] += observed[profile, t] * design[profile, column]
+            for t in range(classes):
+                slopes.score[row, t, column] = seen[t]

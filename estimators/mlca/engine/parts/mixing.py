@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.jit import kernel
+from mlca.engine.jit import inlined, kernel, per_class_count
 from mlca.engine.parts.block import Cells
-from mlca.engine.parts.effects import Intercepts
+from mlca.engine.parts.categorical import Tables, multiply_answers, tally_answers
 from mlca.engine.parts.membership import Membership
-from mlca.engine.simd.elementary import LOG_2, TINY, exp, log
+from mlca.engine.simd.elementary import TINY, add_log, exp, log
 from mlca.engine.simd.lanes import (
-    exponent,
-    mantissa,
+    class_row,
     maximum,
     maximum_across,
     spread,
@@ -47,30 +46,54 @@ class Clusters(NamedTuple):
     sums: LaneArray
 
 
-@kernel
-def mix_single_level(cells: Cells, classes: Membership, first: int, n_cells: int) -> Lanes:
-    """Both ways at once where there is one node: Σ_c count_c log Σ_t prior_t density_ct."""
-    density, offset = cells.density[0], cells.offset[0]
-    prior, observed = classes.prior[0], classes.observed[0]
-    count, profiles = cells.count[first:], cells.profile[first:]
-    loglik = spread(0.0)
-    for cell in range(n_cells):
+@per_class_count
+def mix_single_level(
+    classes: int, cells: Cells, tables: Tables, part: Membership, block: int, begun: bool
+) -> Lanes:
+    """Σ_c count_c log Σ_t prior_t density_ct.
+
+    With one node a cell's posterior needs no other cell, so one pass goes up and down without
+    leaving the registers. `density` is read if `begun`, and written if it has room.
+    """
+    first, last = np.intp(cells.start[block]), cells.start[block + 1]
+    count, profiles = cells.count[first:last], cells.profile[first:last]
+    density, prior, observed = cells.density[0], part.prior[0], part.observed[0]
+    row, members = class_row(), class_row()
+    for t in range(classes):
+        members[t] = 0.0
+    sums, offset = (spread(0.0), spread(1.0), spread(0.0)), spread(0.0)
+    for cell in range(len(count)):
         profile, likelihood = profiles[cell], spread(TINY)
-        for t in range(density.shape[1]):
-            likelihood += prior[profile, t] * density[cell, t]
-        loglik += count[cell] * (log(likelihood) + offset[cell])
-        offset[cell] = count[cell] / likelihood
-    for cell in range(n_cells):
-        profile, weight = profiles[cell], offset[cell]
-        for t in range(density.shape[1]):
-            persons = prior[profile, t] * density[cell, t] * weight
-            density[cell, t] = persons
-            observed[profile, t] += persons
-    return loglik
+        for t in range(classes):
+            row[t] = prior[profile, t] * density[cell, t] if begun else prior[profile, t]
+        so_far = cells.offset[0, cell] if begun else spread(0.0)
+        offset += count[cell] * multiply_answers(classes, tables, first + cell, row, so_far)
+        for t in range(classes):
+            likelihood += row[t]
+        sums = add_log(sums, likelihood, count, cell)
+        weight = count[cell] / likelihood
+        for t in range(classes):
+            row[t] *= weight
+            members[t] += row[t]
+        tally_answers(classes, tables, first + cell, row)
+        if len(density):
+            for t in range(classes):
+                density[cell, t] = row[t]
+        _credit(classes, members, observed, profiles, cell)
+    return sums[0] + offset
 
 
-@kernel
-def ascend_cells(cells: Cells, clusters: Clusters, prior: LaneArray, block: int) -> None:
+@inlined
+def _credit(classes: int, members: LaneArray, observed: LaneArray, profiles: Indices, cell: int) -> None:
+    """Move `members` to the cell's profile, unless the next cell has the same one."""
+    if cell + 1 == len(profiles) or profiles[cell + 1] != profiles[cell]:
+        for t in range(classes):
+            observed[profiles[cell], t] += members[t]
+            members[t] = 0.0
+
+
+@per_class_count
+def ascend_cells(classes: int, cells: Cells, clusters: Clusters, prior: LaneArray, block: int) -> None:
     """node[j, q] = Σ_c count_jc log Σ_t prior[m(q), t] density[point(q), c, t]."""
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
     first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
@@ -85,22 +108,34 @@ def ascend_cells(cells: Cells, clusters: Clusters, prior: LaneArray, block: int)
         term, inverse = clusters.cell_term[q], clusters.inverse[q]
         for cell in range(len(profiles)):
             profile, likelihood = profiles[cell], spread(TINY)
-            for t in range(density.shape[1]):
+            for t in range(classes):
                 likelihood += shares[profile, t] * density[cell, t]
             term[cell] = log(likelihood) + offset[cell]
             inverse[cell] = 1.0 / likelihood
         for j in range(len(first_member) - 1):
-            total = spread(0.0)
-            for member in range(first_member[j], first_member[j + 1]):
-                total += clusters.count[member] * term[clusters.cell[member]]
-            clusters.node[j, q] = total
+            members = slice(first_member[j], first_member[j + 1])
+            clusters.node[j, q] = _weighted_sum(term, clusters.cell[members], clusters.count[members])
 
 
-@kernel
-def descend_cells(cells: Cells, clusters: Clusters, classes: Membership, block: int) -> None:
+@inlined
+def _weighted_sum(term: LaneArray, cell: Indices, count: Floats) -> Lanes:
+    # Two sums in flight hide the latency of each addition.
+    even, odd = spread(0.0), spread(0.0)
+    for pair in range(len(cell) // 2):
+        even += count[2 * pair] * term[cell[2 * pair]]
+        odd += count[2 * pair + 1] * term[cell[2 * pair + 1]]
+    if len(cell) % 2:
+        even += count[-1] * term[cell[-1]]
+    return even + odd
+
+
+@per_class_count
+def descend_cells(classes: int, cells: Cells, clusters: Clusters, part: Membership, block: int) -> None:
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
     first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
-    nodes, sums = len(clusters.cell_term), clusters.sums
+    nodes, sums, members = len(clusters.cell_term), clusters.sums, class_row()
+    for t in range(classes):
+        members[t] = 0.0
     for q in range(nodes):
         weight, inverse = clusters.cell_term[q], clusters.inverse[q]
         for cell in range(len(profiles)):
@@ -109,8 +144,8 @@ def descend_cells(cells: Cells, clusters: Clusters, classes: Membership, block: 
             posterior = clusters.node[j, q]
             for member in range(first_member[j], first_member[j + 1]):
                 weight[clusters.cell[member]] += clusters.count[member] * posterior
-        m = q * len(classes.prior) // nodes
-        prior, observed = classes.prior[m], classes.observed[m]
+        m = q * len(part.prior) // nodes
+        prior, observed = part.prior[m], part.observed[m]
         density = cells.density[min(q, len(cells.density) - 1)]
         # Without an item factor the nodes share one density, which only the last may overwrite.
         shared = len(cells.density) < nodes
@@ -118,10 +153,11 @@ def descend_cells(cells: Cells, clusters: Clusters, classes: Membership, block: 
         adding = shared and q > 0
         for cell in range(len(profiles)):
             profile, scale = profiles[cell], weight[cell] * inverse[cell]
-            for t in range(density.shape[1]):
+            for t in range(classes):
                 persons = prior[profile, t] * density[cell, t] * scale
-                observed[profile, t] += persons
+                members[t] += persons
                 target[cell, t] = sums[cell, t] + persons if adding else persons
+            _credit(classes, members, observed, profiles, cell)
 
 
 @kernel
@@ -152,99 +188,3 @@ def weigh_nodes(clusters: Clusters, upper: Membership, block: int, pooled: bool)
                 node[q] *= inverse
                 observed[profile, m] += node[q]
     return loglik
-
-
-@kernel
-def ascend_intercepts(
-    cells: Cells, classes: Membership, odds: LaneArray, node: LaneArray, block: int
-) -> None:
-    """node[q] = Σ_c count_c log(Σ_t prior_t density_ct odds_qt / Σ_t prior_t odds_qt).
-
-    The block is one cluster. `density` is left multiplied by the prior.
-    """
-    first, last = cells.start[block], cells.start[block + 1]
-    count, profiles = cells.count[first:last], cells.profile[first:last]
-    sizes, prior = classes.size[classes.start[block] : classes.start[block + 1]], classes.prior[0]
-    inner = len(node) // len(cells.density)
-    for point in range(len(cells.density)):
-        density, offset = cells.density[point], spread(0.0)
-        for cell in range(len(count)):
-            offset += count[cell] * cells.offset[point, cell]
-            for t in range(density.shape[1]):
-                density[cell, t] *= prior[profiles[cell], t]
-        for q in range(point * inner, (point + 1) * inner):
-            node[q] = offset + _log_sums(density, count, odds[q]) - _log_sums(prior, sizes, odds[q])
-
-
-@kernel
-def _log_sums(rows: LaneArray, count: Floats, odds: LaneArray) -> Lanes:
-    """Σ_c count_c log(rows_c · odds), with one logarithm for each run of equal counts."""
-    total, product, power = spread(0.0), spread(1.0), spread(0.0)
-    for cell in range(len(count)):
-        likelihood = spread(TINY)
-        for t in range(len(odds)):
-            likelihood += rows[cell, t] * odds[t]
-        product *= likelihood
-        if cell + 1 < len(count) and count[cell + 1] == count[cell]:
-            power += exponent(product) + 0.0 * product
-            product = mantissa(product)
-        else:
-            total += count[cell] * (log(product) + power * LOG_2)
-            product, power = spread(1.0), spread(0.0)
-    return total
-
-
-@kernel
-def descend_intercepts(
-    cells: Cells, clusters: Clusters, classes: Membership, part: Intercepts, block: int
-) -> None:
-    first, last = cells.start[block], cells.start[block + 1]
-    count, profiles = cells.count[first:last], cells.profile[first:last]
-    sizes = classes.size[classes.start[block] : classes.start[block + 1]]
-    posterior, sums, observed = clusters.node[0], clusters.sums, classes.observed[0]
-    inner = len(posterior) // len(cells.density)
-    for q in range(len(posterior)):
-        for t in range(sums.shape[1]):
-            part.pull[q, t] = 0.0
-    _share_out(
-        classes.prior[0], sizes, part, posterior, 0, len(posterior), -1.0, classes.expected[0]
-    )
-    for point in range(len(cells.density)):
-        density = cells.density[point]
-        _share_out(density, count, part, posterior, point * inner, inner, 1.0, sums)
-        for cell in range(len(count)):
-            for t in range(density.shape[1]):
-                density[cell, t] = sums[cell, t]
-                observed[profiles[cell], t] += sums[cell, t]
-
-
-@kernel
-def _share_out(
-    rows: LaneArray,
-    count: Floats,
-    part: Intercepts,
-    posterior: LaneArray,
-    first: int,
-    nodes: int,
-    sign: float,
-    persons: LaneArray,
-) -> None:
-    """Divide each row's count over nodes and classes, in proportion to rows_ct odds_qt.
-
-    The sums over nodes go to `persons`; those over rows are added, with `sign`, to `part.pull`.
-    """
-    odds, pull, weights = part.odds[first:], part.pull[first:], posterior[first:]
-    classes = odds.shape[1]
-    for cell in range(len(count)):
-        for t in range(classes):
-            persons[cell, t] = 0.0
-    for q in range(nodes):
-        for cell in range(len(count)):
-            likelihood = spread(TINY)
-            for t in range(classes):
-                likelihood += rows[cell, t] * odds[q, t]
-            scale = count[cell] * weights[q] / likelihood
-            for t in range(classes):
-                share = scale * rows[cell, t] * odds[q, t]
-                persons[cell, t] += share
-                pull[q, t] += sign * share

@@ -2,6 +2,7 @@
 
 from math import factorial
 
+from mlca.arrays import Floats
 from mlca.engine.jit import inlined
 from mlca.engine.simd.lanes import (
     exponent,
@@ -9,6 +10,7 @@ from mlca.engine.simd.lanes import (
     maximum,
     minimum,
     power_of_two,
+    spread,
     where,
 )
 from mlca.engine.simd.storage import Lanes
@@ -48,3 +50,18 @@ def log(value: Lanes) -> Lanes:
     odd = c[1] + q * (c[3] + q * (c[5] + q * (c[7] + q * c[9])))
     # The product with zero carries a NaN or an infinity through the bit operations.
     return e * LOG_2 + (r * (even + s * odd) + 0.0 * value)
+
+
+@inlined
+def add_log(
+    sums: tuple[Lanes, Lanes, Lanes], value: Lanes, count: Floats, position: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Add count[position] × log(value) to the first of `sums`, which begin as (0, 1, 0).
+
+    A run of equal counts shares one logarithm: the others hold its product's mantissa and exponent.
+    """
+    total, product, power = sums
+    product *= value
+    if position + 1 < len(count) and count[position + 1] == count[position]:
+        return total, mantissa(product), power + exponent(product) + 0.0 * product
+    return total + count[position] * (log(product) + power * LOG_2), spread(1.0), spread(0.0)

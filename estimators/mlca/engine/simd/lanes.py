@@ -23,6 +23,7 @@ from numba.extending import (
 )
 
 from mlca.engine.simd.storage import RECORD, WIDTH
+from mlca.model.specification import MAX_CLASSES
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -237,6 +238,23 @@ def power_of_two(builder: Any, whole: Any) -> Any:
     placed = builder.fadd(whole, _DOUBLES([2.0**_MANTISSA_BITS + 1023] * WIDTH))
     bits = builder.shl(builder.bitcast(placed, _WORDS), _words(_MANTISSA_BITS))
     return builder.bitcast(bits, _DOUBLES)
+
+
+@intrinsic
+def class_row(typing_context: Any) -> Any:
+    """Room on the stack for one value per class."""
+    result = types.Array(LANES, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(LANES), MAX_CLASSES))
+        slot.align = RECORD.itemsize
+        array = context.make_array(result)(context, builder)
+        size, stride = (context.get_constant(types.intp, n) for n in (MAX_CLASSES, RECORD.itemsize))
+        data = builder.bitcast(slot, array.data.type)
+        context.populate_array(array, data=data, shape=[size], strides=[stride], itemsize=stride, meminfo=None)
+        return array._getvalue()
+
+    return result(), emit
 
 
 def _lane_type(given: Any) -> Any:

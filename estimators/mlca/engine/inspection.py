@@ -1,0 +1,98 @@
+"""Evaluate the likelihood from Python, and read off scores and posteriors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.engine.jit import entry, kernel
+from mlca.engine.likelihood import Likelihood, evaluate
+from mlca.engine.parts import effects, mixing
+from mlca.engine.parts.block import Cells
+from mlca.engine.simd.elementary import TINY
+from mlca.engine.simd.lanes import as_lanes, lane_of, spread, sum_across
+from mlca.engine.simd.storage import LaneArray
+
+
+class Findings(NamedTuple):
+    """What `inspect` writes, from the first lane. Arrays with no rows are skipped.
+
+    loglik (steps,); scores (steps, coordinates); pairs (cells, M, T);
+    effects (clusters, M + D): P(m), then the mean of z
+    """
+
+    loglik: Floats
+    scores: Floats
+    pairs: Floats
+    effects: Floats
+
+
+@entry
+def inspect(stored: Likelihood, first: int, stride: int, recentre: bool, found: Findings) -> None:
+    """Evaluate `stride` blocks at a time from block `first`. Posteriors need a stride of 1."""
+    model = as_lanes(stored)
+    for step in range(len(found.loglik)):
+        block = first + step * stride
+        loglik, _ = evaluate(model, block, block + stride, recentre, np.bool_(False))
+        found.loglik[step] = lane_of(loglik, 0)
+        for i in range(found.scores.shape[1]):
+            found.scores[step, i] = lane_of(model.at.gradient[i], 0)
+        if len(found.pairs):
+            _read_persons(
+                model.cells,
+                model.clusters,
+                model.classes.prior,
+                model.nodes.rule.pooled,
+                block,
+                found.pairs,
+            )
+            _read_cluster(model.clusters, model.nodes, block, found.effects)
+
+
+@kernel
+def _read_persons(
+    cells: Cells,
+    clusters: mixing.Clusters,
+    prior: LaneArray,
+    pooled: bool,
+    block: int,
+    pairs: Floats,
+) -> None:
+    first, points, upper = int(cells.start[block]), len(cells.density), pairs.shape[1]
+    for cell in range(cells.start[block + 1] - first):
+        profile = cells.profile[first + cell]
+        for t in range(pairs.shape[2]):
+            for point in range(points):
+                persons = cells.density[point, cell, t]
+                share = (
+                    lane_of(sum_across(persons) if pooled else persons, 0)
+                    / cells.count[first + cell]
+                )
+                if points >= upper:
+                    pairs[first + cell, point * upper // points, t] += share
+                    continue
+                # Cluster classes that share a density had their persons summed: split them again.
+                total = TINY
+                for m in range(upper):
+                    part = (
+                        clusters.cell_term[m, cell]
+                        * clusters.inverse[m, cell]
+                        * prior[m, profile, t]
+                    )
+                    pairs[first + cell, m, t] = lane_of(part, 0)
+                    total += lane_of(part, 0)
+                for m in range(upper):
+                    pairs[first + cell, m, t] *= share / total
+
+
+@kernel
+def _read_cluster(
+    clusters: mixing.Clusters, nodes: effects.Nodes, block: int, means: Floats
+) -> None:
+    count, dimensions = clusters.node.shape[1], nodes.z.shape[1]
+    upper = means.shape[1] - dimensions
+    for q in range(count):
+        for d in range(-1, dimensions):
+            moment = clusters.node[0, q] * (nodes.z[q, d] if d >= 0 else spread(1.0))
+            column = upper + d if d >= 0 else q * upper // count
+            means[block, column] += lane_of(sum_across(moment) if nodes.rule.pooled else moment, 0)
