@@ -66,7 +66,12 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "pipeline_class": _CompactCompiler, **_OPTIONS}
+    options = {
+        "no_cpython_wrapper": True,
+        "forceinline": True,
+        "pipeline_class": _CompactCompiler,
+        **_OPTIONS,
+    }
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -41,6 +41,7 @@ class Layout:
     cell_of_row: Integers
     cell_start: Indices
     cell_count: Floats
+    responses: Integers
     lookup: Lookup
     measurements: Floats
     groups: Indices
@@ -106,6 +107,7 @@ def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> 
         cell_of_row=cell_of_row,
         cell_start=cell_start,
         cell_count=count,
+        responses=responses,
         lookup=build_lookup(responses, groups, sizes_of_items, len(count) / rebuilt),
         measurements=scaling.standardise(data.measurements[cell_rows]),
         groups=indices(groups),

@@ -40,7 +40,12 @@ def evaluate(
     model: Likelihood, first_block: int, last_block: int, recentre: bool, warming: bool
 ) -> tuple[Lanes, Lanes]:
     """These blocks' log-likelihood and the log prior at `model.at.point`. Fills `model.at`."""
-    cells, clusters, nodes, measurement = model.cells, model.clusters, model.nodes, model.measurement
+    cells, clusters, nodes, measurement = (
+        model.cells,
+        model.clusters,
+        model.nodes,
+        model.measurement,
+    )
     lower, upper, tables = model.classes, model.cluster_classes, measurement.tables
     cluster_classes, classes = lower.shares.value.shape
     has_factor, has_intercepts = len(measurement.factor.value) > 0, len(model.intercepts.odds) > 0
@@ -64,14 +69,18 @@ def evaluate(
                 measure(measurement, cells, block, multilevel)
             if has_intercepts:
                 intercepts.place_intercepts(model.intercepts, nodes.z)
-                intercepts.ascend_intercepts(cells, lower, model.intercepts.odds, clusters.node[0], block)
+                intercepts.ascend_intercepts(
+                    cells, lower, model.intercepts.odds, clusters.node[0], block
+                )
             elif multilevel:
                 mixing.ascend_cells(classes, cells, clusters, lower.prior, block)
             for q in range(len(nodes.log_prior)):
                 clusters.node[0, q] += nodes.log_prior[q]
             # Later moves are damped, since full Newton steps can circle a skewed posterior.
             damping = 1.0 if attempt < 4 else 0.5
-            if attempt == passes or not effects.recentre_nodes(nodes, block, clusters.node[0], damping):
+            if attempt == passes or not effects.recentre_nodes(
+                nodes, block, clusters.node[0], damping
+            ):
                 break
 
         if multilevel:

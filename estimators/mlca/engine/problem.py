@@ -11,8 +11,8 @@ from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
-from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.inspection import Findings, inspect
+from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import Climbs, Effort, climb
 from mlca.engine.quadrature import Points, rule_for
@@ -116,7 +116,13 @@ class Problem:
         model = self.model
         rule = rule_for(points, model.dimensions, model.item_factor, pooled)
         return build_likelihood(
-            self.layout(purpose), self.chart, self.coordinates, model, self.data.variables, rule, purpose
+            self.layout(purpose),
+            self.chart,
+            self.coordinates,
+            model,
+            self.data.variables,
+            rule,
+            purpose,
         )
 
     def parameters(self, points: Floats) -> Parameters:

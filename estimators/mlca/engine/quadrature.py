@@ -28,8 +28,9 @@ class Points(NamedTuple):
 
 
 def search_points(model: Model) -> Points:
-    """Three adaptive points integrate a normal posterior, and its first two derivatives, exactly."""
-    return Points(5, 5) if model.dimensions == 1 and not model.item_factor else Points(3, 3)
+    """The coarsest rule that ranks maxima well. Three points are exact for a normal posterior."""
+    points = {1: 5, 2: 4, 3: 4}.get(model.dimensions, 3)
+    return Points(points, points)
 
 
 def refinements(model: Model) -> Iterator[Points]:

@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from mlca.arrays import Floats, Integers
+from mlca.arrays import Flags, Floats
 from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import COLLAPSED, CONVERGED, FAILED, Climbs, Effort
 from mlca.engine.problem import Problem
@@ -15,15 +15,19 @@ from mlca.engine.quadrature import Points, refinements, search_points
 from mlca.engine.simd.storage import WIDTH, floats
 from mlca.engine.starts import random_starts
 from mlca.errors import ModelError
+from mlca.model.parameters import Parameters
 
 MAX_STARTS = 100_000
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
 
+_SAME_ESTIMATES = 0.02
 _FIRST_ROUND, _ROUND = 24, 40
 _AGREEING = 0.9
 _ENOUGH_STARTS, _ENOUGH_HITS = 100, 5
-_SEARCH = Effort(warm_up=8, tolerance=1e-4, ticks=2000)
+_SEARCH = Effort(warm_up=4, tolerance=1e-4, ticks=2000)
+# The coarse rule blurs the log-likelihood by more than this tolerance.
+_COARSE_SEARCH = Effort(warm_up=4, tolerance=2e-3, ticks=300)
 _POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=5000)
 
 
@@ -90,14 +94,15 @@ def maximise(
     """A given `start` is tried first, and alone unless `search.starts` asks for more."""
     points = search_points(problem.model)
     spaces = problem.search_spaces(points, search.thread_count)
+    effort = _COARSE_SEARCH if problem.model.dimensions else _SEARCH
     rounds = []
     if start is not None:
         rounds.append(
-            problem.climb(spaces, _off_zero(problem, start[None]), _SEARCH._replace(warm_up=0))
+            problem.climb(spaces, _off_zero(problem, start[None]), effort._replace(warm_up=0))
         )
     climbs = _usable(rounds)
     while wanted := _next_round(problem, search, climbs, start is not None):
-        rounds.append(problem.climb(spaces, random_starts(problem, wanted, generator), _SEARCH))
+        rounds.append(problem.climb(spaces, random_starts(problem, wanted, generator), effort))
         climbs = _usable(rounds)
     assert climbs is not None
     evaluations = int(climbs.ticks.sum())
@@ -149,10 +154,34 @@ def _next_round(problem: Problem, search: Search, climbs: Climbs | None, given_s
     return min(max(_ROUND, _ENOUGH_STARTS + 4 - done), search.max_starts - done)
 
 
-def _like(problem: Problem, climbs: Climbs, leader: int) -> Integers:
+def _like(problem: Problem, climbs: Climbs, leader: int) -> Flags:
     """Which starts reached the maximum that `leader` did."""
     gap = np.abs(climbs.values - max(climbs.values[leader], -1e300))
-    return gap < (0.05 if problem.model.dimensions else SAME_MAXIMUM)
+    if not problem.model.dimensions:
+        return gap < SAME_MAXIMUM
+    # The coarse rule's error depends on the order of the classes, so estimates are compared too.
+    with np.errstate(all="ignore"):
+        marks = _unlabelled(problem.parameters(climbs.points))
+    near = np.abs(marks - marks[leader]).max(axis=1) < _SAME_ESTIMATES
+    return (gap < 3 * SAME_MAXIMUM) | (near & (gap < _blur(problem)))
+
+
+def _unlabelled(parameters: Parameters) -> Floats:
+    """(starts, features) that do not depend on how classes are numbered."""
+    parameters = parameters.with_factor_origin(parameters.factor_means.mean(axis=-1))
+    spread = np.sqrt(parameters.variances.mean(axis=2, keepdims=True))
+    features = (
+        np.sort(parameters.item_probabilities, axis=2),
+        np.sort(parameters.means / spread, axis=2) / 4,
+        np.sort(parameters.cluster_class_shares, axis=1),
+        np.sort(parameters.class_shares.reshape(len(spread), -1), axis=1),
+    )
+    return np.hstack([feature.reshape(len(spread), -1) for feature in features])
+
+
+def _blur(problem: Problem) -> float:
+    """How far the coarse rule may misplace a maximum's log-likelihood."""
+    return max(1.0, 0.005 * (problem.data.n_clusters or 0))
 
 
 def _off_zero(problem: Problem, points: Floats) -> Floats:
@@ -189,7 +218,7 @@ def _refine(
     rules = list(refinements(problem.model))
     space = problem.likelihood(rules[0], True)
     finished, open_values = [], climbs.values.copy()
-    while len(finished) < 3 and open_values.max() > climbs.values.max() - 1.0:
+    while len(finished) < 3 and open_values.max() > climbs.values.max() - _blur(problem):
         leader = int(open_values.argmax())
         alike = _like(problem, climbs, leader) & np.isfinite(open_values)
         start = _off_zero(problem, climbs.points[leader : leader + 1])
@@ -199,7 +228,7 @@ def _refine(
     assert candidates is not None
     best = _first(candidates, int(candidates.values.argmax()))
     winners = maxima > best.values[0] - SAME_MAXIMUM
-    for points, finer in pairwise(rules):
+    for points, finer in pairwise(rules):  # noqa: B007
         best = problem.climb([space], best.points, _POLISH._replace(tolerance=1e-8, ticks=1000))
         check = problem.likelihood(finer, True)
         error = problem.loglik(check, best.points[0]) - problem.loglik(space, best.points[0])

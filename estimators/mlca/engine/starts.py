@@ -7,6 +7,11 @@ from mlca.engine.problem import Problem
 
 
 def random_starts(problem: Problem, count: int, generator: np.random.Generator) -> Floats:
+    """Half scatter the classes at random. In the others one small class sits on one set of answers.
+
+    The best maximum of a model with too many classes often gives a class to a few odd persons,
+    and scattered starts seldom find that.
+    """
     chart, model = problem.chart, problem.model
     starts = np.zeros((count, chart.size))
 
@@ -15,25 +20,38 @@ def random_starts(problem: Problem, count: int, generator: np.random.Generator) 
         if driving.size:
             starts[:, driving] = centre + spread * generator.standard_normal((count, driving.size))
 
-    shares = generator.standard_exponential((count, chart.roots)) + 0.01
-    starts[:, : chart.roots] = np.sqrt(shares)
-    # Cluster classes start alike. Clusters are told apart so sharply that a cluster class with
-    # unlucky shares would lose every member before the classes had taken shape.
-    fill("shares", 1.0, 0.15)
+    roots = starts[:, : chart.roots]
+    roots[:] = np.abs(generator.standard_normal(roots.shape)) + 0.1
+    # No class or cluster class starts so small that it would lose its members before taking shape.
+    fill("shares", 1.0, 0.25)
     fill("cluster_shares", 1.0, 0.0)
-    starts[:, : chart.roots] /= np.sqrt(chart.totals(starts[:, : chart.roots] ** 2))
-    fill("log_variances", -0.5, 0.0)
-    if chart.driving("means").size:
+    if model.classes > 2 and problem.held is None and not model.restricted:
+        _seat_a_small_class(problem, starts[1::2], generator)
+    roots /= np.sqrt(chart.totals(roots**2))
+    if problem.data.variables.continuous and problem.held is None:
+        fill("log_variances", -0.5, 0.0)
         starts[:, chart.sources("means")] = _random_means(problem, count, generator)
-    fill("intercept_root", 0.0, 0.4)
-    fill("intercept_scale", 0.0, 0.8)
-    fill("loadings", 0.0, 0.3)
-    fill("factor_sd", 0.8, 0.0)
-    fill("factor_means", 0.0, 0.5)
+    if model.dimensions:
+        fill("intercept_root", 0.0, 0.4)
+        fill("intercept_scale", 0.0, 0.8)
+        fill("loadings", 0.0, 0.3)
+        fill("factor_sd", 0.8, 0.0)
+        fill("factor_means", 0.0, 0.5)
     if model.between == "normal" and model.intercept_dimensions:
         diagonal = np.diagonal(chart.sources("intercept_root")[1:, int(model.item_factor) :])
         starts[:, diagonal] = 0.5
     return starts
+
+
+def _seat_a_small_class(problem: Problem, starts: Floats, generator: np.random.Generator) -> None:
+    """Make the last class small, and have it answer as a random cell does."""
+    chart, layout, sizes = problem.chart, problem.layout(), problem.data.variables.category_counts
+    starts[:, chart.sources("shares")[:, -1]] *= 0.2
+    if sizes:
+        answers = layout.responses[generator.integers(len(layout.responses), size=len(starts))]
+        categories = np.concatenate([np.arange(size) for size in sizes])
+        roots = np.where(answers.repeat(sizes, axis=1) == categories, 1.0, 0.3)
+        starts[:, chart.sources("items")[:, -1].reshape(-1, len(categories))] = roots[:, None]
 
 
 def _random_means(problem: Problem, count: int, generator: np.random.Generator) -> Floats:

@@ -9,12 +9,12 @@ from mlca.engine.chart import Chart
 from mlca.engine.coordinates import Coordinates, Evaluation
 from mlca.engine.layout import Layout, Profiles, Purpose
 from mlca.engine.likelihood import Likelihood
-from mlca.engine.parts.factor import Factor
-from mlca.engine.parts.intercepts import Intercepts
-from mlca.engine.parts.measurement import Measurement
 from mlca.engine.optimiser import Memory
 from mlca.engine.parts import categorical, continuous, effects, membership, mixing
 from mlca.engine.parts.block import Cells, Values
+from mlca.engine.parts.factor import Factor
+from mlca.engine.parts.intercepts import Intercepts
+from mlca.engine.parts.measurement import Measurement
 from mlca.engine.simd.storage import WIDTH, Indices, LaneArray, floats, indices, lane_array
 from mlca.model.specification import Model
 

@@ -136,7 +136,9 @@ def fill_tables(tables: Tables, probability: LaneArray) -> None:
 
 
 @inlined
-def multiply_answers(classes: int, tables: Tables, cell: int, row: LaneArray, offset: Lanes) -> Lanes:
+def multiply_answers(
+    classes: int, tables: Tables, cell: int, row: LaneArray, offset: Lanes
+) -> Lanes:
     """Multiply Π_k P(y_k | t) into row[t] × exp(offset), and return the new offset."""
     product, rows, position = tables.product, tables.lookup.rows, np.uintp(cell)
     unscaled = 0

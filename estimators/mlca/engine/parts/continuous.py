@@ -35,7 +35,12 @@ def fill_precision(profiles: Profiles) -> None:
 
 @per_class_count
 def measure_profiles(
-    classes: int, profiles: Profiles, first: int, shifts: LaneArray, density: LaneArray, offset: LaneArray
+    classes: int,
+    profiles: Profiles,
+    first: int,
+    shifts: LaneArray,
+    density: LaneArray,
+    offset: LaneArray,
 ) -> None:
     """density[c, t] × exp(offset[c]) is the normal density less its constant. `shifts` are λ_k F."""
     values, groups = profiles.values[first:], profiles.group[first:]

@@ -7,14 +7,11 @@ measured only once for each point of the first coordinate.
 
 from typing import NamedTuple
 
-from mlca.arrays import Floats
 from mlca.engine.jit import inlined, kernel
-from mlca.engine.parts.block import Values
-from mlca.engine.simd.elementary import exp, log
+from mlca.engine.simd.elementary import log
 from mlca.engine.simd.lanes import (
     any_lane,
     maximum,
-    minimum,
     spread,
     sqrt,
     sum_across,
@@ -52,10 +49,6 @@ class Nodes(NamedTuple):
     z: LaneArray
     log_prior: LaneArray
     work: LaneArray
-
-
-
-
 
 
 @kernel
@@ -154,14 +147,6 @@ def _project(rule: Rule, node_logs: LaneArray, precision: LaneArray, slope: Lane
             slope[d] = sum_across(slope[d])
             for e in range(d + 1):
                 precision[e, d] = sum_across(precision[e, d])
-
-
-
-
-
-
-
-
 
 
 @inlined

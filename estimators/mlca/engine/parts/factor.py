@@ -51,5 +51,3 @@ def score_factor(part: Factor, z: LaneArray, cluster: int, persons: float, poole
     for column in range(part.design.shape[1]):
         part.slopes.score[column] += total * part.design[cluster, column]
         part.slopes.count[column] += curvature
-
-

@@ -96,7 +96,12 @@ def _add_logs(
 
 @kernel
 def descend_intercepts(
-    cells: Cells, part: Membership, effects: Intercepts, posterior: LaneArray, sums: LaneArray, block: int
+    cells: Cells,
+    part: Membership,
+    effects: Intercepts,
+    posterior: LaneArray,
+    sums: LaneArray,
+    block: int,
 ) -> None:
     """Turn `density` into expected persons, and fill `observed`, `expected` and `pull`."""
     first, last = cells.start[block], cells.start[block + 1]

@@ -84,7 +84,9 @@ def mix_single_level(
 
 
 @inlined
-def _credit(classes: int, members: LaneArray, observed: LaneArray, profiles: Indices, cell: int) -> None:
+def _credit(
+    classes: int, members: LaneArray, observed: LaneArray, profiles: Indices, cell: int
+) -> None:
     """Move `members` to the cell's profile, unless the next cell has the same one."""
     if cell + 1 == len(profiles) or profiles[cell + 1] != profiles[cell]:
         for t in range(classes):
@@ -93,7 +95,9 @@ def _credit(classes: int, members: LaneArray, observed: LaneArray, profiles: Ind
 
 
 @per_class_count
-def ascend_cells(classes: int, cells: Cells, clusters: Clusters, prior: LaneArray, block: int) -> None:
+def ascend_cells(
+    classes: int, cells: Cells, clusters: Clusters, prior: LaneArray, block: int
+) -> None:
     """node[j, q] = Σ_c count_jc log Σ_t prior[m(q), t] density[point(q), c, t]."""
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
     first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
@@ -114,7 +118,9 @@ def ascend_cells(classes: int, cells: Cells, clusters: Clusters, prior: LaneArra
             inverse[cell] = 1.0 / likelihood
         for j in range(len(first_member) - 1):
             members = slice(first_member[j], first_member[j + 1])
-            clusters.node[j, q] = _weighted_sum(term, clusters.cell[members], clusters.count[members])
+            clusters.node[j, q] = _weighted_sum(
+                term, clusters.cell[members], clusters.count[members]
+            )
 
 
 @inlined
@@ -130,7 +136,9 @@ def _weighted_sum(term: LaneArray, cell: Indices, count: Floats) -> Lanes:
 
 
 @per_class_count
-def descend_cells(classes: int, cells: Cells, clusters: Clusters, part: Membership, block: int) -> None:
+def descend_cells(
+    classes: int, cells: Cells, clusters: Clusters, part: Membership, block: int
+) -> None:
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
     first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
     nodes, sums, members = len(clusters.cell_term), clusters.sums, class_row()

@@ -251,7 +251,9 @@ def class_row(typing_context: Any) -> Any:
         array = context.make_array(result)(context, builder)
         size, stride = (context.get_constant(types.intp, n) for n in (MAX_CLASSES, RECORD.itemsize))
         data = builder.bitcast(slot, array.data.type)
-        context.populate_array(array, data=data, shape=[size], strides=[stride], itemsize=stride, meminfo=None)
+        context.populate_array(
+            array, data=data, shape=[size], strides=[stride], itemsize=stride, meminfo=None
+        )
         return array._getvalue()
 
     return result(), emit
