@@ -12,13 +12,12 @@ from mlca.errors import ModelError
 from mlca.inference.averaging import class_logits
 from mlca.inference.bootstrap import BootstrapTest, bootstrap, refitted_loglik
 from mlca.inference.chi_square import chi_square_tail
-from mlca.inference.saturated import MAX_PAIRS, saturated_logs
+from mlca.inference.saturated import saturated_logs
 from mlca.model.parameters import Parameters
 from mlca.results.fit import Fit
 
 _TOO_MANY_GAPS = (
-    f"The missing answers can be completed in over {MAX_PAIRS:,} ways, too many for G²; "
-    "use bivariate_residuals."
+    "The missing answers can be completed in too many ways for G²; use bivariate_residuals."
 )
 
 
@@ -106,7 +105,7 @@ def _saturated(data: Dataset, group: str | None) -> tuple[Integers, Floats, Floa
     """A row of each pattern in each group, its count and its saturated log probability."""
     groups = data.item_groups(group)
     pattern, rows = distinct_rows(data.responses, groups)
-    counts = np.bincount(pattern, data.counts)
+    counts = np.bincount(pattern, data.counts).astype(np.float64)
     rows, counts = rows[counts > 0], counts[counts > 0]
     logs = np.empty(len(rows))
     for level in np.unique(groups[rows]):

@@ -36,7 +36,8 @@ class Persons(NamedTuple):
         design = data.design(model.class_covariates)
         upper_design = data.design(model.cluster_class_covariates)
         kind, examples = distinct_rows(np.zeros(len(data)), design, upper_design)
-        return cls(design[examples], upper_design[examples], np.bincount(kind, data.counts))
+        counts = np.bincount(kind, data.counts).astype(np.float64)
+        return cls(design[examples], upper_design[examples], counts)
 
     @classmethod
     def without_covariates(cls) -> "Persons":

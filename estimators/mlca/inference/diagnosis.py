@@ -32,7 +32,7 @@ def diagnose(fit: Fit) -> tuple[Diagnosis, ...]:
     if fit.status == "failed":
         return tuple(found)
     if fit.model.classes > 1:
-        sizes = fit.data.counts @ fit.posterior.classes
+        sizes = fit.n * fit.prevalence
         found += _level("class", class_labels(fit), sizes, _class_features(fit))
     if fit.model.cluster_classes > 1:
         sizes, names = fit.posterior.cluster_classes.sum(axis=0), class_labels(fit, upper=True)
@@ -52,7 +52,7 @@ def _level(
         elif size < least or share < _TINY_SHARE:
             message = f"Only {size:.1f} {unit} ({share:.1%}) are in {name}; {remedy}."
             yield Diagnosis(f"tiny_{level}", message)
-    for first, second in combinations(np.flatnonzero(sizes >= _EMPTY_MEMBERS), 2):
+    for first, second in combinations(np.flatnonzero(sizes >= _EMPTY_MEMBERS).tolist(), 2):
         if np.abs(features[first] - features[second]).max() < _SAME:
             message = f"Nothing tells {names[first]} from {names[second]}; {remedy}."
             yield Diagnosis(f"duplicate_{level}", message)

@@ -60,7 +60,7 @@ def score_products(
     pair, examples = distinct_rows(left_unit * len(right) + right_unit)
     weights = np.ones(len(examples))
     if second.problem.data.clusters is None:
-        weights = np.bincount(pair, left_share[rows] * right_share)
+        weights = np.bincount(pair, left_share[rows] * right_share).astype(np.float64)
     return (left[left_unit[examples]].T * weights) @ right[right_unit[examples]]
 
 

@@ -76,7 +76,7 @@ def cluster_residuals(fit: Fit) -> pd.DataFrame:
             own = data.clusters[rows]
             expected = sum(shares[:, None] * each for shares, each in _by_class(fit, node, rows))
             values = np.stack([expected, _answers(data, rows) - expected])
-            np.add.at(totals, (slice(None), own), values * data.counts[rows, None])
+            np.add.at(totals.swapaxes(0, 1), own, (values * data.counts[rows, None]).swapaxes(0, 1))
             # Nobody is paired with themselves.
             pairs -= (values.swapaxes(1, 2) * (squares[rows] * weights[own])) @ values
         sums += weights[:, None] * totals

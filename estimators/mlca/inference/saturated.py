@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from mlca.arrays import Floats, Integers
+from mlca.arrays import SMALLEST, Floats, Integers
 
 # Pairs of a cell and a pattern that fits it. Past this the saturated model is not attempted.
 MAX_PAIRS = 4_000_000
-_EM_SWEEPS = 10
+# Nor is it pursued past this many visits to a pair. A sweep costs `_OVERHEAD` visits besides.
+_MOST_WORK, _OVERHEAD = 1_000_000_000, 5000
+_CYCLES = 4
+_NOBODY = 1e-4
+# The likelihood is concave, so it is at its maximum once a sweep would enlarge no cell.
+_TOLERANCE = 1e-5
 
 
 def saturated_logs(patterns: Integers, counts: Floats) -> Floats | None:
@@ -21,25 +26,45 @@ def saturated_logs(patterns: Integers, counts: Floats) -> Floats | None:
     pairs = _candidates(patterns)
     if pairs is None:
         return None
-    from scipy.optimize import minimize
-    from scipy.sparse import csr_array
-
     cell, pattern = pairs
-    completes = csr_array((np.ones(len(cell)), (cell, pattern)))
-    expected = np.full(completes.shape[0], n / completes.shape[0])
-    for _ in range(_EM_SWEEPS):
-        expected *= completes @ (counts / (expected @ completes))
+    expected, work = np.full(cell.max() + 1, n / (cell.max() + 1)), 0
+    active = np.ones(len(expected), bool)
+    while work < _MOST_WORK:
+        # Most cells soon hold nobody. They rest, but come back if the likelihood would gain.
+        chosen = active[cell]
+        own = (np.cumsum(active) - 1)[cell[chosen]], pattern[chosen]
+        for _ in range(_CYCLES):
+            expected[active] = _accelerated(expected[active], own, counts)
+        work += 3 * _CYCLES * (len(own[0]) + _OVERHEAD) + len(cell)
+        totals = np.bincount(pattern, expected[cell]) + SMALLEST
+        gains = np.bincount(cell, (counts / totals)[pattern])
+        if gains.max() < 1 + _TOLERANCE:
+            return np.log(totals / expected.sum())
+        active = (expected > _NOBODY * counts.min()) | (gains > 1)
+        expected = np.where(active, np.maximum(expected, _NOBODY * counts.min()), 0.0)
+    return None
 
-    def loss(roots: Floats) -> tuple[float, Floats]:
-        # In square roots of expected counts, zero is an ordinary point. Their sum settles at n.
-        totals = roots**2 @ completes + 1e-300
-        value = roots @ roots - n - counts @ np.log(totals / counts)
-        return value, 2 * roots * (1 - completes @ (counts / totals))
 
-    options = {"ftol": 1e-13, "gtol": 1e-6, "maxiter": 3000}
-    start = np.sqrt(expected + 0.01 / len(expected))
-    expected = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x ** 2
-    return np.log(expected @ completes / expected.sum())
+def _accelerated(expected: Floats, pairs: tuple[Integers, Integers], counts: Floats) -> Floats:
+    """Two EM sweeps, a step beyond them in square roots if that gains, and another sweep."""
+    cell, pattern = pairs
+
+    def sweep(values: Floats) -> tuple[Floats, float]:
+        totals = np.bincount(pattern, values[cell]) + SMALLEST
+        gains = np.bincount(cell, (counts / totals)[pattern])
+        return values * gains, counts @ np.log(totals) - values.sum()
+
+    first, _ = sweep(expected)
+    second, reached = sweep(first)
+    start, middle, end = np.sqrt([expected, first, second])
+    step, bend = middle - start, end - 2 * middle + start
+    length = max(1.0, np.sqrt(step @ step / (bend @ bend + SMALLEST)))
+    while length > 1.5:
+        beyond, value = sweep((start + 2 * length * step + length**2 * bend) ** 2)
+        if value >= reached:
+            return beyond
+        length /= 3
+    return second
 
 
 def _candidates(patterns: Integers) -> tuple[Integers, Integers] | None:

@@ -35,14 +35,18 @@ def delta_method(
     return np.ravel(function(fit.parameters)), se
 
 
+def checked_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ModelError(f"level is {level}; give a share between 0 and 1, such as 0.95.")
+    return level
+
+
 def interval_table(
     index: "pd.Index", estimate: Floats, se: Floats, scale: str | Sequence[str], level: float
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    if not 0 < level < 1:
-        raise ModelError(f"level is {level}; give a share between 0 and 1, such as 0.95.")
-    lower, upper = intervals(estimate, se, scale, level)
+    lower, upper = intervals(estimate, se, scale, checked_level(level))
     return pd.DataFrame({"estimate": estimate, "se": se, "lower": lower, "upper": upper}, index)
 
 

@@ -1,5 +1,6 @@
 """What the classes are like, and how large they are."""
 
+from functools import partial
 from itertools import product
 from typing import Literal
 
@@ -12,7 +13,7 @@ from mlca.arrays import Floats
 from mlca.data.dataset import Label
 from mlca.errors import ModelError, did_you_mean
 from mlca.inference.shares import class_shares
-from mlca.inference.tables import class_labels, delta_method
+from mlca.inference.tables import checked_level, class_labels, delta_method
 from mlca.inference.uncertainty import Errors, intervals
 from mlca.model.parameters import Parameters
 from mlca.plots import style
@@ -60,9 +61,9 @@ def plot_profiles(
         estimate = values(kind, parameters)
         se = np.full_like(estimate, np.nan)
         if not isinstance(source, Parameters) and errors != "none":
-            se.flat = delta_method(source, lambda each, kind=kind: values(kind, each), errors)[1]  # type: ignore[misc]
+            se = delta_method(source, partial(values, kind), errors)[1].reshape(se.shape)
         scale = "probability" if kind == "items" else "real"
-        found[kind] = np.array([estimate, *intervals(estimate, se, scale, level)])
+        found[kind] = np.array([estimate, *intervals(estimate, se, scale, checked_level(level))])
 
     width = max(7.0, 2.5 + 0.4 * max(len(columns[kind]) for kind in kinds))
     axes = style.panels(ax, len(wanted), (width, 4.0), "pick one with show and group")

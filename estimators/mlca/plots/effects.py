@@ -35,7 +35,8 @@ def plot_odds_ratios(
     bounded = table[["estimate", "lower", "upper"]].clip(1 / _WIDEST_RATIO, _WIDEST_RATIO)
     points = []
     for number, offset in enumerate(style.dodges(len(comparisons), 0.7)):
-        own, look = bounded.loc[comparisons[number]], style.line(number) | {"linestyle": "none"}
+        own, look = bounded.loc[comparisons[number]], style.line(number)
+        look["linestyle"] = "none"
         positions = np.array([covariates.index(name) for name in own.index]) + offset
         ax.hlines(positions, own["lower"], own["upper"], color=look["color"], linewidth=1.2)
         points += ax.plot(own["estimate"], positions, **look)

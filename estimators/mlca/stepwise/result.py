@@ -11,6 +11,7 @@ from mlca.arrays import Floats, log_softmax
 from mlca.data.dataset import Dataset
 from mlca.errors import ModelError, did_you_mean
 from mlca.inference.chi_square import ChiSquareTest
+from mlca.inference.tables import checked_level
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, intervals
 from mlca.inference.wald import wald
 from mlca.model.estimands import Estimand
@@ -155,7 +156,7 @@ class ThreeStep:
         if errors != "none" and self.first_step.status != "failed":
             found = self.uncertainty(errors)
         with np.errstate(invalid="ignore"):
-            parts = [estimates(self.parameters, found, level)]
+            parts = [estimates(self.parameters, found, checked_level(level))]
         parts += [self._distal_estimates(name, found, level) for name in self.distal]
         names, *columns = zip(*parts, strict=True)
         return Estimates([name for part in names for name in part], *map(np.concatenate, columns))

@@ -17,7 +17,6 @@ from mlca.stepwise.first_step import positions_in, run_first_step
 from mlca.stepwise.result import Block, ThreeStep
 from mlca.stepwise.third_step import (
     Assigned,
-    Solution,
     category_shares,
     normal_means,
     regress,
@@ -124,7 +123,6 @@ def _distal_means(
     if method != "ml":
         return Block.of(weighted_means(assigned, outcome), data, np.eye(width))
     low, high = outcome.min(), outcome.max()
-    solution: Solution
     if ((outcome == low) | (outcome == high)).all():
         marked = outcome == high
         indicators = np.column_stack([~marked.any(axis=1), marked]).astype(np.float64)
