@@ -1,4 +1,5 @@
 from . import analysis as analysis
+from . import report as report
 from .analysis.labelled import netcdf as netcdf
 from .analysis.labelled import open as open
 from .design.from_fit import design_from_fit as design_from_fit

@@ -76,8 +76,7 @@ def _separation(
     model, data = truth.model, generate(design, condition, 1).data
     if model not in templates:
         # One quick fit for each model settles the quadrature rule; its estimates are not used.
-        few = data.take(np.flatnonzero(data.clusters % 10 == 0)) if model.dimensions else data
-        templates[model] = mlca.estimate(few, model, start=truth, search=mlca.Search(threads=1))
+        templates[model] = mlca.estimate(data, model, start=truth, search=mlca.Search(threads=1))
     known = replace(templates[model], parameters=truth, data=data)
     levels = (
         ("", known.posterior.classes, known.entropy),

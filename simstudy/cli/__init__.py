@@ -21,6 +21,7 @@ COMMANDS: dict[str, str] = {
     "submit": "running:submit",
     "status": "running:status",
     "summary": "analysing:summary",
+    "report": "analysing:report",
     "table": "analysing:table",
     "netcdf": "analysing:netcdf",
     "replay": "repairing:replay",

@@ -93,6 +93,27 @@ def summary(
     typer.echo(simstudy.summary(**_options(locals())))
 
 
+def report(
+    folder: Folder,
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write it; by default DIR/report.html.")
+    ] = None,
+    figures: Annotated[
+        str | None, Option(metavar="FORMAT", help="Also save each figure as pdf, png or svg.")
+    ] = None,
+    where: Where = None,
+    rules: Rules = None,
+    criteria: Criteria = None,
+    penalties: Penalties = None,
+    families: Families = None,
+    failures: Failures = "skip",
+    unusable: Unusable = None,
+    alpha: Alpha = None,
+) -> None:
+    """Write one self-contained HTML page of methods, figures and tables."""
+    typer.echo(f"Wrote {simstudy.report.write(**_options(locals()))}.")
+
+
 def table(
     folder: Folder,
     name: Annotated[

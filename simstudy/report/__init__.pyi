@@ -1,3 +1,13 @@
+from .figures.curves import accuracy_curves as accuracy_curves
+from .figures.curves import calibration_plot as calibration_plot
+from .figures.curves import power_curves as power_curves
+from .figures.heat_maps import choice_heat_map as choice_heat_map
+from .figures.heat_maps import selection_heat_map as selection_heat_map
+from .figures.nested_loop import nested_loop_plot as nested_loop_plot
+from .figures.strips import bias_plot as bias_plot
+from .figures.strips import convergence_plot as convergence_plot
+from .figures.strips import coverage_plot as coverage_plot
 from .overview import Summary as Summary
+from .page import write as write
 from .results import Results as Results
 from .tables.table import Table as Table

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from simstudy.analysis.frames import average, described, layout
-from simstudy.analysis.study import Source, listed, require
+from simstudy.analysis.study import Source
 from simstudy.report.results import Results
 from simstudy.report.tables import layouts
 from simstudy.report.tables.table import Table
@@ -50,8 +50,6 @@ def summary(
     Other options are those of `simstudy.report.Results`.
     """
     results = Results(folder, **options)
-    for name in listed(by or []):
-        require("by", name, layout(results.frame("convergence"))[0] or results.study.factors)
     lines = [results.study.design.title, results.standing()]
     if results.frame("convergence").empty:
         return Summary([*lines, "Nothing is stored yet."], {})

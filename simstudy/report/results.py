@@ -124,9 +124,13 @@ class Results:
     ) -> Table:
         """`by` names the factors to keep apart; the others are averaged over."""
         frame = self.frame(name) if frame is None else frame
+        for factor in listed(by or []):
+            require("by", factor, frame.attrs["factors"])
         if frame.empty:
             return Table(name.replace("_", " ").capitalize(), "", [], [], 0, 0, frame)
         note, factors = "", layout(frame)[0]
+        if name == "choices" and by is not None:  # Choices are averaged under one truth only.
+            by = [each for each in factors if each in listed(by) or _moves_truth(frame, each)]
         if by is not None and (gone := [each for each in factors if each not in listed(by)]):
             if name == "rejection":  # A size is never averaged with a power.
                 frame = described(frame.copy(), factors, [*layout(frame)[1], "measures"])
@@ -158,6 +162,11 @@ class Results:
             f"Unusable fits ({' or '.join(self.unusable)}): {bad:,} of {total:,}. They are left "
             f"out of estimates and tests. In selection, {FAILURES[self.settings.failures]}."
         )
+
+
+def _moves_truth(choices: pd.DataFrame, factor: str) -> bool:
+    held = [name for name in layout(choices)[0] if name != factor]
+    return choices.groupby([*held, "level"])["truth"].nunique(dropna=False).max() > 1
 
 
 def table(

@@ -1,7 +1,12 @@
 """How stored names read in tables and figures."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis.frames import layout
 
 _CRITERIA = {"aic": "AIC", "aic3": "AIC3", "bic": "BIC", "caic": "CAIC", "abic": "aBIC"}
 _CRITERIA["icl_bic"] = "ICL-BIC"
@@ -42,3 +47,12 @@ def worded(column: str, value: Any) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def series_names(frame: pd.DataFrame, apart: Sequence[str]) -> pd.Series:
+    """A name for each row from the keys that vary, leaving out those shown `apart`."""
+    keys = [key for key in layout(frame)[1] if key not in apart]
+    keys = [key for key in keys if frame[key].nunique() > 1] or keys[-1:]
+    rows = zip(*(frame[key].tolist() for key in keys), strict=True) if keys else [()] * len(frame)
+    names = [", ".join(map(worded, keys, row)) for row in rows]
+    return pd.Series(names, frame.index, dtype=object)

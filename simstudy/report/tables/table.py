@@ -63,9 +63,9 @@ class Table:
         return text(self)
 
     def _repr_html_(self) -> str:
-        from simstudy.report.templating import table_html
+        from simstudy.report.templating import rendered
 
-        return table_html(self)
+        return rendered("table.html", table=self)
 
 
 def number(value: float, decimals: int = 3) -> str:

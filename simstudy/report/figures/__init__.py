@@ -1,0 +1,1 @@
+"""Figures of results. Marker, dash and shade tell things apart, so colour is never needed."""

@@ -1,0 +1,104 @@
+"""Shares as shades of grey, each with its number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from simstudy.analysis.frames import average, described, layout
+from simstudy.report.figures import canvas
+from simstudy.report.figures.canvas import FONT, Chart, Plottable, literal
+from simstudy.report.wording import FAMILIES, series_names, worded
+
+_MOST_ROWS = 30
+_ROW_HEIGHT = 0.24
+
+
+def selection_heat_map(
+    source: Plottable, *, by: Sequence[str] | None = None, **options: Any
+) -> Chart:
+    """The share of correct choices for each condition and criterion, or for each level of `by`."""
+    frame = canvas.frame_of(source, "selection", options)
+    means = average(frame, canvas.leading(frame, "correct", _MOST_ROWS) if by is None else by)
+    by = list(layout(means)[0])
+    means = means.assign(row=canvas.cell_names(means, by), name=series_names(means, ["level"]))
+    rows, levels = means["row"].unique(), sorted(means["level"].unique())
+    widths = [means.loc[means["level"] == level, "name"].nunique() for level in levels]
+    side_by_side = sum(widths) <= 24
+    height = (_ROW_HEIGHT * len(rows) + 1.3) * (1 if side_by_side else len(levels))
+    caption = "Percentage of replications with the correct choice; darker is more."
+    caption += f" Rows give {', '.join(by)}." * bool(by) + canvas.averaged_note(frame, by)
+    figure = canvas.chart("Correct choices by condition", caption, height)
+    if side_by_side:
+        panels = figure.subplots(1, len(levels), sharey=True, squeeze=False, width_ratios=widths)
+    else:
+        panels = figure.subplots(len(levels), 1, squeeze=False)
+    for axes, level in zip(panels.flat, levels, strict=True):
+        own = means[means["level"] == level]
+        values = own.pivot(index="row", columns="name", values="correct")
+        _shade(axes, values.reindex(index=rows, columns=own["name"].unique()))
+        axes.set_title(worded("level", level).capitalize(), size=FONT)
+    for axes in panels[:, 0]:
+        axes.set_ylabel(literal(", ".join(by), max(20, 3 * len(rows))), size=FONT)
+    return figure
+
+
+def choice_heat_map(source: Plottable, **options: Any) -> Chart:
+    """What each criterion chooses, with a panel for each level and true value."""
+    frame = canvas.frame_of(source, "choices", options)
+    factors, keys = layout(frame)
+    frame = described(
+        frame.assign(truth=frame["truth"].fillna(0).astype(int)), factors, [*keys, "truth"]
+    )
+    means = average(frame)
+    means = means.assign(name=series_names(means, ["level", "chosen", "truth"]))
+    names = means["name"].unique()
+    groups = list(means.groupby(["level", "truth"]))
+    across = min(len(groups), 3)
+    down = -(-len(groups) // across)
+    caption = "Percentage of replications with each choice, over the conditions with that truth."
+    if (means["level"] == "family").any():
+        caption += f" Families: {'; '.join(f'{k} {name}' for k, name in FAMILIES.items())}."
+    height = down * (_ROW_HEIGHT * len(names) + 0.9)
+    figure = canvas.chart("Models chosen", f"{caption} The true value is framed.", height)
+    panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for axes, ((level, truth), own) in zip(panels, groups, strict=False):
+        values = own.pivot(index="name", columns="chosen", values="share").reindex(names)
+        undecided = values.pop(0)
+        _shade(axes, values.assign(none=undecided) if undecided.any() else values)
+        if truth in values.columns:
+            corner = (values.columns.get_loc(truth) - 0.5, -0.5)
+            frame_line = Rectangle(corner, 1, len(names), fill=False, clip_on=False)
+            frame_line.set(edgecolor="black", linewidth=2)
+            axes.add_patch(frame_line)
+        axes.set_title(f"Truth: {truth}" if truth else "No true value", size=FONT)
+        axes.set_xlabel(f"{worded('level', level).capitalize()} chosen", size=FONT)
+    for axes in panels[len(groups) :]:
+        axes.remove()
+    return figure
+
+
+def _shade(axes: Axes, shares: pd.DataFrame) -> None:
+    values = shares.to_numpy(float)
+    edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
+    axes.pcolormesh(
+        *edges, values, cmap="Greys", vmin=-0.08, vmax=1.25, edgecolors="white", linewidth=0.5
+    )
+    for (row, column), value in np.ndenumerate(values):
+        if not np.isnan(value):
+            colour = "white" if value > 0.68 else "black"
+            text = axes.text(
+                column, row, f"{100 * value:.0f}", ha="center", va="center", color=colour
+            )
+            text.set(size=FONT - 1.5, in_layout=False)
+    labels = [literal(str(name), 30) for name in shares.columns]
+    axes.set_xticks(
+        range(len(labels)), labels, **(canvas.SLANT if max(map(len, labels)) > 4 else {})
+    )
+    axes.set_yticks(range(len(shares)), [literal(name, 50) for name in shares.index])
+    axes.set_ylim(len(shares) - 0.5, -0.5)
+    axes.tick_params(length=0, labelsize=FONT - 1)
+    axes.spines[:].set_visible(False)

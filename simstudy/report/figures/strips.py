@@ -1,0 +1,99 @@
+"""A point for each parameter, and a bar for each model's statuses."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.lines import Line2D
+
+from simstudy.analysis.frames import average, described, layout
+from simstudy.analysis.precision import Z
+from simstudy.report.figures import canvas
+from simstudy.report.figures.canvas import FONT, Chart, Plottable, literal
+from simstudy.report.wording import series_names, worded
+from simstudy.variables import STATUSES
+
+_MOST_CELLS = 6
+_SHADES = (("0.93", ""), ("0.75", ""), ("white", "////"), ("0.45", "xxxx"), ("black", ""))
+
+
+def bias_plot(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
+    """Each parameter's bias, in a panel for each kind, at the levels of the factors in `by`."""
+    frame = canvas.frame_of(source, "performance", options)
+    return _strips(frame, "bias", by, 1, 0, "Bias")
+
+
+def coverage_plot(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
+    """How often each parameter's 95% interval holds the truth, laid out as `bias_plot`."""
+    frame = canvas.frame_of(source, "performance", options)
+    return _strips(frame, "coverage", by, 100, 95, "Coverage (%)")
+
+
+def _strips(
+    frame: pd.DataFrame, measure: str, by: list[str] | None, scale: int, ideal: int, title: str
+) -> Chart:
+    frame = canvas.nonempty(frame[frame[measure].notna()], measure)
+    factors, keys = layout(frame)
+    frame = frame[["condition", *factors, *keys, "kind", measure, f"{measure}_mcse"]]
+    frame = described(frame, factors, [*keys, "kind"])
+    means = average(frame, canvas.leading(frame, measure, _MOST_CELLS) if by is None else by)
+    by = list(layout(means)[0])
+    names = series_names(means, ["parameter", "kind"])
+    places, labels = pd.factorize(canvas.cell_names(means, by))
+    series, kinds = names.unique().tolist(), means["kind"].unique()
+    looks = [canvas.style(k) | {"linestyle": "none"} for k in range(len(series))]
+    caption = "One point for each parameter, with its 95% Monte Carlo interval."
+    across = 2 if len(kinds) > 4 else 1
+    down = -(-len(kinds) // across)
+    height = 1.9 * down + 0.5 + canvas.legend_height(series)
+    figure = canvas.chart(title, caption + canvas.averaged_note(frame, by), height)
+    panels = figure.subplots(down, across, squeeze=False).ravel()
+    for axes, kind in zip(panels, kinds, strict=False):
+        inside = (means["kind"] == kind).to_numpy()
+        present = [name for name in series if (names[inside] == name).any()]
+        for slot, name in enumerate(present):
+            kept = inside & (names == name).to_numpy()
+            ranks, parameters = pd.factorize(means.loc[kept, "parameter"])
+            within = 0.1 + 0.8 * (ranks + 0.5) / len(parameters)
+            x = places[kept] - 0.42 + 0.84 * (slot + within) / len(present)
+            y, error = (scale * means.loc[kept, c].to_numpy() for c in (measure, f"{measure}_mcse"))
+            look = looks[series.index(name)]
+            top = np.minimum(y + Z * error, 100 if ideal else np.inf)
+            axes.vlines(x, y - Z * error, top, color=look["color"], linewidth=0.5, alpha=0.45)
+            axes.plot(x, y, **look | {"markersize": 4.5 if inside.sum() * across < 130 else 2.5})
+        canvas.plain_axes(axes)
+        axes.axhline(ideal, color="0.4", linewidth=0.9, zorder=1)
+        for edge in np.arange(len(labels) - 1) + 0.5:
+            axes.axvline(edge, color="0.8", linewidth=0.6)
+        canvas.level_ticks(axes, list(labels), 100 // across)
+        axes.set_title(literal(worded("kind", kind).capitalize()), size=FONT, loc="left")
+        axes.set_ylabel(title, size=FONT)
+    for axes in panels[len(kinds) :]:
+        axes.remove()
+    for axes in panels[max(len(kinds) - across, 0) : len(kinds)]:
+        axes.set_xlabel(literal(", ".join(by)), size=FONT)
+    canvas.legend(figure, [Line2D([], [], **look) for look in looks], series)
+    return figure
+
+
+def convergence_plot(source: Plottable, **options: Any) -> Chart:
+    """The statuses of each model's fits, over all conditions."""
+    totals = average(canvas.frame_of(source, "convergence", options))
+    names = series_names(totals, []) if len(totals) > 1 else totals["model"]
+    caption = "Over all conditions. Models with too many classes often end on the boundary."
+    figure = canvas.chart("Fits by status", caption, 0.22 * len(totals) + 1.1)
+    axes, left, bars = figure.subplots(), np.zeros(len(totals)), []
+    for status, (shade, hatch) in zip(STATUSES, _SHADES, strict=True):
+        width = (100 * totals[status] / totals["replications"]).to_numpy()
+        places = range(len(totals))
+        bars.append(
+            axes.barh(places, width, left=left, color=shade, hatch=hatch, ec="black", lw=0.4)
+        )
+        left = left + width
+    canvas.plain_axes(axes)
+    axes.grid(False)
+    axes.set_yticks(range(len(totals)), [literal(name) for name in names])
+    axes.set(xlim=(0, 100), ylim=(len(totals) - 0.5, -0.5))
+    axes.set_xlabel("% of fits", size=FONT)
+    canvas.legend(figure, bars, STATUSES)
+    return figure

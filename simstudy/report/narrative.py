@@ -1,0 +1,278 @@
+"""The words of the report: what was done, read from the design, and what came of it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import pandas as pd
+
+import mlca
+from simstudy.analysis.frames import average, described, layout
+from simstudy.analysis.study import Study
+from simstudy.design.plan import FitPart, OutcomePart, TestPart
+from simstudy.report.results import Results
+from simstudy.report.tables.table import Table, number
+from simstudy.report.wording import FAMILIES, counted, printable, series_names, worded
+from simstudy.store.progress import duration
+
+_MOST_LISTED = 40
+_MOST_POPULATIONS = 8
+_SUBJECTS = {
+    "classes": "number of classes",
+    "cluster_classes": "number of cluster classes",
+    "family": "family of models",
+}
+_RULES = {
+    "best": "the lowest criterion over all candidates",
+    "sequential": "classes ignoring clusters, then the cluster structure, then classes again",
+    "first_minimum": "add classes until the criterion stops falling",
+    "tests": "add a class for as long as the test rejects",
+    "sequential_tests": "test classes ignoring clusters, then cluster classes, then classes again",
+}
+
+
+def facts(title: str, rows: Iterable[tuple[str, str]], names: Sequence[str]) -> Table:
+    cells = [[printable(name), printable(value)] for name, value in rows if value]
+    return Table(title, "", [("", name) for name in names], cells, 2)
+
+
+def _some(names: Iterable[Any], joint: str = "; ") -> str:
+    distinct = list(dict.fromkeys(map(str, names)))
+    more = len(distinct) - _MOST_LISTED
+    return joint.join(distinct[:_MOST_LISTED]) + f"{joint}and {more:,} more" * (more > 0)
+
+
+def _parts(study: Study, kind: type) -> list[Any]:
+    plans = {id(condition.parts): condition.parts for condition in study.conditions}
+    return [part for plan in plans.values() for part in plan.values() if isinstance(part, kind)]
+
+
+def aims(results: Results) -> str:
+    study = results.study
+    if study.design.aims:
+        return study.design.aims.strip()
+    found = {
+        "selection": "how often the true model is chosen",
+        "recovery": "how well its parameters are estimated",
+        "rejection": "how often the tests reject",
+        "outcomes": "the study's own outcomes",
+    }
+    goals = [goal for name, goal in found.items() if len(results.frame(name))]
+    if not goals:
+        return "The design states no aims."
+    varying = f", as a function of {_joined(list(study.factors))}" * bool(study.factors)
+    return f"To measure {_joined(goals)}{varying}."
+
+
+def _joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def findings(results: Results) -> Iterator[str]:
+    """Plain readings of the tables, each averaged over the conditions."""
+    selection = results.main_rules(results.frame("selection"))
+    for level, subject in _SUBJECTS.items():
+        own = selection[selection["level"] == level]
+        if len(own):
+            means = average(own)
+            means = means.assign(name=series_names(means, ["level"]))
+            ranked = means.sort_values("correct", ascending=False, kind="stable").dropna(
+                subset="correct"
+            )
+            shown = ranked.iloc[:3] if len(ranked) <= 4 else ranked.iloc[[0, 1, 2, -1]]
+            said = [f"{row['name']} {_percent(row, 'correct')}" for _, row in shown.iterrows()]
+            tail = f"; lowest, {said.pop()}" if len(shown) == 4 else ""
+            yield f"The true {subject} was chosen most often by {', '.join(said)}{tail}."
+    recovery = results.main_kinds(results.frame("recovery")).dropna(subset="coverage")
+    if len(recovery):
+        means = average(recovery)
+        low, high = (
+            means.loc[place] for place in (means["coverage"].idxmin(), means["coverage"].idxmax())
+        )
+        where = f"{worded('kind', low['kind'])}, {low['model']}, {low['estimator']}"
+        yield (
+            f"Coverage of 95% intervals, by kind of parameter, ran from {_percent(low, 'coverage')} "
+            f"for {where} to {_percent(high, 'coverage')}."
+        )
+    tests = results.frame("rejection").dropna(subset="rate")
+    if len(tests):
+        means = average(described(tests, layout(tests)[0], ["measures", "test"]))
+        for measures, own in means[means["measures"] != "unknown"].groupby("measures"):
+            ranked = own.sort_values("rate").iloc[sorted({0, len(own) - 1})]
+            said = [f"{_percent(row, 'rate')} for “{row['test']}”" for _, row in ranked.iterrows()]
+            yield f"{measures.capitalize()} {'was' if len(said) == 1 else 'ran from'} {' to '.join(said)}."
+
+
+def _percent(row: pd.Series, name: str) -> str:
+    return f"{number(100 * row[name], 1)}% ({number(100 * row[f'{name}_mcse'], 1)})"
+
+
+def population_facts(study: Study) -> Table:
+    def spelled(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    models = [each.true_model for each in study.conditions if each.true_model]
+    populations = [each.population for each in study.conditions]
+    sizes = [each.sizes for each in populations if each.sizes]
+    families = sorted({model.family for model in models})
+    fixed = study.design.document.get("population", {})
+    rows = [
+        ("Model", _some(f"{FAMILIES[n]} (Henry and Muthén's model {n})" for n in families)),
+        ("Classes", _some(sorted(model.classes for model in models), ", ")),
+        (
+            "Cluster classes",
+            _some(sorted(m.cluster_classes for m in models if m.cluster_classes > 1), ", "),
+        ),
+        ("Indicators", _some(sorted(len(each.variables.indicators) for each in populations), ", ")),
+        ("Persons", _span([each.n for each in sizes])),
+        ("Clusters", _span([each.clusters for each in sizes if each.clusters])),
+        *(
+            (f"Varied: {name}", _some(worded("", x) for x in levels))
+            for name, levels in study.factors.items()
+        ),
+        *(
+            (f"Fixed: {name}", text)
+            for name, value in fixed.items()
+            if len(text := spelled(value)) < 200
+            and name not in ("description", "assumed", "classes")
+        ),
+        (
+            "Description",
+            _some((each.description for each in study.conditions if each.description), " "),
+        ),
+        ("Assumed values", _some(note for each in study.conditions for note in each.assumed)),
+    ]
+    return facts("The populations", rows, ["", ""])
+
+
+def _span(values: Sequence[int]) -> str:
+    return (
+        " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else ""
+    )
+
+
+def true_values(study: Study) -> Table | None:
+    """Each distinct population's parameters, if there are few enough to set side by side."""
+    columns: dict[bytes, tuple[str, dict[str, float]]] = {}
+    for condition in study.conditions:
+        if (truth := condition.truth) is not None and (
+            key := truth.vector().tobytes()
+        ) not in columns:
+            if len(columns) == _MOST_POPULATIONS:
+                return None
+            pairs = zip(mlca.estimands(truth), mlca.estimand_values(truth), strict=True)
+            kept = {e.name: v for e, v in pairs if e.kind != "threshold" and "logit" not in e.kind}
+            columns[key] = condition.label, kept
+    names = dict.fromkeys(name for _, values in columns.values() for name in values)
+    rows = [
+        [
+            printable(name),
+            *(number(values.get(name, float("nan"))) for _, values in columns.values()),
+        ]
+        for name in names
+    ]
+    labels = [printable(label) if len(columns) > 1 else "value" for label, _ in columns.values()]
+    note = "Each population is headed by the first condition that has it." * (len(columns) > 1)
+    return (
+        Table("True values", note, [("", name) for name in ("parameter", *labels)], rows, 1)
+        if rows
+        else None
+    )
+
+
+def methods(results: Results) -> Table:
+    study, selection = results.study, results.frame("selection")
+    fits, tests = _parts(study, FitPart), _parts(study, TestPart)
+    starts = (
+        f"{part.candidate.starts} random starts"
+        if part.candidate.starts
+        else "as many random starts as each fit needs"
+        for part in fits
+    )
+    labels = {part.candidate.model.between for part in fits}
+    reading = "“single-level 3” has 3 classes and no cluster structure."
+    reading += " “classes 3x2” has 3 classes and 2 cluster classes." * ("classes" in labels)
+    reading += " “normal 3” has normal random class intercepts." * ("normal" in labels)
+    reading += " “factor 3” has one normal factor behind its class intercepts." * (
+        "factor" in labels
+    )
+    rules = (f"{worded('rule', rule)}: {_RULES[rule]}" for rule in selection["rule"].unique())
+    rows = [
+        (
+            "Estimands",
+            _some(worded("kind", kind) for kind in results.frame("recovery")["kind"].unique()),
+        ),
+        (
+            "Selection targets",
+            _some(_SUBJECTS[x] for x in selection["level"].unique() if x in _SUBJECTS),
+        ),
+        ("Models fitted", _some(part.label for part in fits)),
+        ("Reading the labels", reading),
+        ("Estimators", _some(part.estimator for part in fits)),
+        ("Search", _some(starts)),
+        ("Criteria", _some(worded("criterion", name) for name in selection["criterion"].unique())),
+        ("Selection rules", _some(rules)),
+        ("Tests", _some(part.label + _draws(part) for part in tests)),
+        ("Own outcomes", _some(part.name for part in _parts(study, OutcomePart))),
+        (
+            "Replications",
+            f"{_span([study.store.planned[c.id] for c in study.conditions])} planned per condition",
+        ),
+    ]
+    return facts("What was estimated, and how", rows, ["", ""])
+
+
+def _draws(part: TestPart) -> str:
+    if part.method != "bootstrap":
+        return " (one draw per replication, pooled)" * (part.method == "warp")
+    early = f", stopping once decided at {part.stop_at_alpha:g}" if part.stop_at_alpha else ""
+    return f" ({counted(part.draws or 0, 'draw')}{early})"
+
+
+def measures(results: Results) -> Iterator[str]:
+    if len(results.frame("selection")):
+        yield (
+            "Selection: the share of replications in which a rule chose too few (under), the true "
+            "number (correct) or too many (over). A level is judged only where the population has "
+            "a true value for it, and the family only where the true family was fitted."
+        )
+    if len(results.frame("recovery")):
+        yield (
+            "Estimation: bias, root mean squared error (RMSE) and the coverage of 95% intervals, in "
+            "models with the true counts, after their classes are matched with the population's."
+        )
+    if len(results.frame("rejection")):
+        yield "Tests: the share of replications with p ≤ alpha, which is size if the null is true and otherwise power."
+    yield (
+        "A number in brackets is a Monte Carlo standard error: how much the result would vary if "
+        "the study were run again with another seed."
+    )
+
+
+def provenance(results: Results) -> Table:
+    record = results.study.store.provenance
+    runs: list[Mapping[str, Any]] = record["runs"]
+
+    def moment(seconds: float) -> str:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+
+    period = (
+        f"{moment(runs[0]['started'])} to {moment(max(r['updated'] for r in runs))}" if runs else ""
+    )
+    rows = [
+        ("Seed", str(record["seed"])),
+        ("Computed", period and f"{period}, in {counted(len(runs), 'run')}"),
+        ("Worker time", duration(results.progress.seconds)),
+        (
+            "Hosts",
+            _some(f"{run['host']} ({run['platform']}, Python {run['python']})" for run in runs),
+        ),
+        ("Packages", _some((f"{k} {v}" for run in runs for k, v in run["versions"].items()), ", ")),
+        (
+            "Versions",
+            f"estimator {record['engine_version']}, file format {record['format_version']}",
+        ),
+        ("This page", moment(datetime.now(UTC).timestamp())),
+    ]
+    return facts("Where the numbers come from", rows, ["", ""])

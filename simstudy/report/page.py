@@ -1,0 +1,195 @@
+"""The report: one HTML page that holds its own figures and needs no network."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import tomli_w
+
+from simstudy.analysis.frames import layout
+from simstudy.analysis.study import Source, require
+from simstudy.report import narrative
+from simstudy.report.figures.canvas import Chart, NothingToDraw
+from simstudy.report.figures.curves import accuracy_curves, calibration_plot, power_curves
+from simstudy.report.figures.heat_maps import choice_heat_map, selection_heat_map
+from simstudy.report.figures.nested_loop import nested_loop_plot
+from simstudy.report.figures.strips import bias_plot, convergence_plot, coverage_plot
+from simstudy.report.overview import MOST_CONDITIONS, main_tables
+from simstudy.report.results import Results
+from simstudy.report.tables.table import Table
+from simstudy.report.templating import rendered
+
+_MOST_ROWS = 600
+_MOST_UNFOLDED = 50
+
+
+class Block(NamedTuple):
+    """`kind` is text, list, code, figure, table or prose; `folded` is what unfolds it."""
+
+    kind: str
+    content: Any
+    folded: str = ""
+
+
+def write(
+    folder: Source,
+    to: str | PathLike[str] | None = None,
+    *,
+    figures: str | None = None,
+    **options: Any,
+) -> Path:
+    """Write the report of a finished or running study, by default to `report.html` in its folder.
+
+    `figures` is "pdf", "png" or "svg": each figure is then also saved in `figures/` beside the
+    page. Other options are those of `Results`.
+    """
+    if figures is not None:
+        require("figures", figures, ("pdf", "png", "svg"))
+    results = Results(folder, **options)
+    path = results.study.store.folder / "report.html" if to is None else Path(to)
+    require("the file's ending", path.suffix.lower(), (".html", ".htm"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    standing = results.standing()
+    page = _Page(results, path.parent / "figures", figures)
+    sections = {heading: list(blocks) for heading, blocks in page.sections().items()}
+    html = rendered(
+        "page.html",
+        title=results.study.design.title or f"Simulation study: {results.study.store.folder.name}",
+        standing=standing,
+        complete=results.progress.complete,
+        sections={heading: blocks for heading, blocks in sections.items() if blocks},
+    )
+    path.write_text(html, encoding="utf-8")
+    return path
+
+
+class _Page:
+    def __init__(self, results: Results, figure_folder: Path, figure_format: str | None) -> None:
+        self.results, self.numbers = results, count(1)
+        self.figure_folder, self.figure_format = figure_folder, figure_format
+        self.by: list[str] | None = [] if len(results.study.conditions) > MOST_CONDITIONS else None
+        self.main = dict(main_tables(results, self.by))
+
+    def sections(self) -> dict[str, Iterator[Block]]:
+        return {
+            "Aims": iter([Block("text", narrative.aims(self.results))]),
+            "Main results": self.findings(),
+            "Populations": self.populations(),
+            "Methods and measures": self.methods(),
+            "Convergence": self.convergence(),
+            "Model selection": self.selection(),
+            "Estimation": self.estimation(),
+            "Tests": self.tests(),
+            "Outcomes": self.main_table("outcomes"),
+            "Provenance": self.provenance(),
+        }
+
+    def findings(self) -> Iterator[Block]:
+        if lines := list(narrative.findings(self.results)):
+            several = len(self.results.study.conditions) > 1
+            lead = "Averages over the conditions, with" if several else "With"
+            yield Block("text", f"{lead} Monte Carlo standard errors in brackets:")
+            yield Block("list", lines)
+
+    def populations(self) -> Iterator[Block]:
+        study = self.results.study
+        yield Block("prose", narrative.population_facts(study))
+        if self.results.frame("separation")["entropy"].notna().any():
+            yield from self.table(self.results.table("separation"))
+        yield from self.folded("effect_sizes")
+        if values := narrative.true_values(study):
+            yield from self.table(values, fold=True)
+
+    def methods(self) -> Iterator[Block]:
+        yield Block("prose", narrative.methods(self.results))
+        yield Block("list", list(narrative.measures(self.results)))
+
+    def convergence(self) -> Iterator[Block]:
+        if self.results.frame("convergence").empty:
+            yield Block("text", "Nothing is stored yet.")
+            return
+        yield Block("text", self.results.failure_rule())
+        yield from self.figure(convergence_plot)
+        yield from self.table(self.results.table("convergence", []))
+        frame = self.results.frame("convergence")
+        troubled = frame[frame["usable"] < 1].sort_values("usable", kind="stable")
+        title = "Conditions and models with unusable fits"
+        yield from self.folded("convergence", None, troubled.head(_MOST_ROWS), title)
+
+    def selection(self) -> Iterator[Block]:
+        results = self.results
+        if results.frame("selection").empty and results.frame("choices").empty:
+            return
+        for draw in (accuracy_curves, selection_heat_map, choice_heat_map, nested_loop_plot):
+            yield from self.figure(draw)
+        yield from self.main_table("selection")
+        yield from self.main_table("selection by factor")
+        yield from self.folded("accuracy", self.by, title="Selection: % correct under each rule")
+        yield from self.folded("choices", self.by, results.main_rules(results.frame("choices")))
+        if len(layout(results.frame("selection"))[0]) > 1:
+            yield from self.folded(
+                "importance", None, results.main_rules(results.frame("importance"))
+            )
+
+    def estimation(self) -> Iterator[Block]:
+        for draw in (bias_plot, coverage_plot):
+            yield from self.figure(draw)
+        for name in ("recovery", "performance", "differences"):
+            yield from self.main_table(name)
+        yield from self.folded("performance", self.by, title="Every parameter")
+        frame = self.results.frame("classification")
+        yield from self.folded("classification", self.by, frame[frame["accuracy"].notna()])
+
+    def tests(self) -> Iterator[Block]:
+        for draw in (power_curves, calibration_plot):
+            yield from self.figure(draw)
+        yield from self.main_table("rejection")
+        yield from self.main_table("rejection by factor")
+
+    def provenance(self) -> Iterator[Block]:
+        yield Block("prose", narrative.provenance(self.results))
+        yield Block("code", tomli_w.dumps(self.results.study.design.document), "The whole design")
+
+    def main_table(self, name: str) -> Iterator[Block]:
+        if name in self.main:
+            yield from self.table(self.main[name])
+
+    def folded(
+        self,
+        name: str,
+        by: list[str] | None = None,
+        frame: pd.DataFrame | None = None,
+        title: str = "",
+    ) -> Iterator[Block]:
+        table = self.results.table(name, by, frame)
+        yield from self.table(replace(table, title=title or table.title), fold=True)
+
+    def table(self, table: Table, fold: bool = False) -> Iterator[Block]:
+        if (rows := len(table.rows)) > _MOST_ROWS:
+            note = (
+                f" These are the first {_MOST_ROWS} of {rows:,} rows; `simstudy table` gives all."
+            )
+            table = replace(table, rows=table.rows[:_MOST_ROWS], note=table.note + note)
+        if rows:
+            label = f"{table.title} ({rows:,} row{'s' * (rows > 1)})"
+            yield Block("table", table, label if fold or rows > _MOST_UNFOLDED else "")
+
+    def figure(self, draw: Callable[[Results], Chart]) -> Iterator[Block]:
+        try:
+            figure = draw(self.results)
+        except NothingToDraw:
+            return
+        if self.figure_format:
+            self.figure_folder.mkdir(exist_ok=True)
+            figure.savefig(self.figure_folder / f"{draw.__name__}.{self.figure_format}")
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata={"Date": None})
+        source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+        about = {"title": figure.title, "caption": figure.caption, "number": next(self.numbers)}
+        yield Block("figure", about | {"source": source})

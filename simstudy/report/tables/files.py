@@ -1,0 +1,143 @@
+"""Tables as files. A user's text is escaped for each format, so that it stays text."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from simstudy.analysis.frames import to_xarray
+from simstudy.analysis.study import require
+from simstudy.replicate.exporting import _inert as inert
+from simstudy.report.tables.table import Table
+from simstudy.report.tables.terminal import text
+
+_LONGEST_FLOAT = 35
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # They would extend a preceding \\.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "×": r"$\times$"}
+)
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@:]")
+
+
+def save(table: Table, path: Path) -> Path:
+    suffix = path.suffix.lower()
+    require("the file's ending", suffix, [*_TEXTS, ".docx", ".csv", ".nc"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if suffix == ".docx":
+        _word(table, path)
+    elif suffix == ".csv":
+        _csv(table.data, path)
+    elif suffix == ".nc":
+        from simstudy.analysis.labelled import write_netcdf
+
+        write_netcdf(to_xarray(table.data), path)
+    else:
+        path.write_text(_TEXTS[suffix](table) + "\n", encoding="utf-8")
+    return path
+
+
+def latex(table: Table) -> str:
+    """A booktabs table, or a longtable if it would not fit a page."""
+
+    def escaped(cell: str) -> str:
+        return re.sub(r"(?<![^ (])-(?=\d)", "$-$", cell.translate(_LATEX))
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(escaped, cells)) + r" \\"
+
+    head, spans, rules, end = [r"\toprule"], [], [], 0
+    for name, length in table.groups:
+        spans.append(rf"\multicolumn{{{length}}}{{c}}{{{escaped(name)}}}")
+        rules += [rf"\cmidrule(lr){{{end + 1}-{end + length}}}"] * bool(name)
+        end += length
+    head += [" & ".join(spans) + r" \\", " ".join(rules)] if spans else []
+    head += [line([name for _, name in table.header]), r"\midrule"]
+    body = [*map(line, table.without_repeats())]
+    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+    caption = rf"\caption{{{escaped(table.title)}}}"
+    note = rf"\parbox{{\linewidth}}{{\footnotesize {escaped(table.note)}}}"
+    if len(body) > _LONGEST_FLOAT:
+        opening = [r"% \usepackage{booktabs,longtable}", r"{\scriptsize\setlength{\tabcolsep}{3pt}"]
+        opening += [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endfirsthead"]
+        closing = [r"\bottomrule", r"\end{longtable}}", r"\noindent" + note]
+        return "\n".join([*opening, *head, r"\endhead", *body, *closing])
+    opening = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering\small", caption]
+    opening.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
+    opening.append(rf"\begin{{tabular}}{{{columns}}}")
+    closing = [r"\bottomrule", r"\end{tabular}}", r"\par\smallskip", note, r"\end{table}"]
+    return "\n".join([*opening, *head, *body, *closing])
+
+
+def markdown(table: Table) -> str:
+    def escaped(cell: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", cell).replace("\\: ", ": ")
+
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(map(escaped, cells)) + " |"
+
+    names = [f"{group}: {name}" if group else name for group, name in table.header]
+    rule = "|" + ":--|" * table.labels + "--:|" * (len(names) - table.labels)
+    body = [line(names), rule, *map(line, table.rows)]
+    return "\n".join([f"**{escaped(table.title)}**", "", *body, "", escaped(table.note)])
+
+
+def _html(table: Table) -> str:
+    from simstudy.report.templating import rendered
+
+    return rendered("table.html", table=table)
+
+
+_TEXTS: dict[str, Callable[[Table], str]] = {
+    ".tex": latex,
+    ".md": markdown,
+    ".html": _html,
+    ".txt": lambda table: text(table, 100),
+}
+
+
+def _csv(frame: pd.DataFrame, path: Path) -> None:
+    texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+    safe = frame.assign(**{name: frame[name].map(inert) for name in texts})
+    # The byte-order mark tells Excel that the text is UTF-8.
+    safe.rename(columns=inert).to_csv(path, index=False, encoding="utf-8-sig")
+
+
+def _word(table: Table, path: Path) -> None:
+    from docx import Document
+    from docx.enum.section import WD_ORIENT
+    from docx.enum.text import WD_ALIGN_PARAGRAPH as Align
+    from docx.oxml import OxmlElement
+    from docx.shared import Pt
+
+    document = Document()
+    document.styles["Normal"].font.size = Pt(9)
+    if len(table.header) > 7:
+        page = document.sections[0]
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    document.add_paragraph(table.title, "Caption")
+    grid = document.add_table(0, len(table.header), "Table Grid")
+
+    def add(cells: Sequence[tuple[str, int]], heading: bool) -> None:
+        row = grid.add_row()
+        places, start = row.cells, 0
+        for content, length in cells:
+            cell = places[start].merge(places[start + length - 1]) if length > 1 else places[start]
+            paragraph = cell.paragraphs[0]
+            paragraph.add_run(content).bold = heading or None
+            if start >= table.labels:
+                paragraph.alignment = Align.CENTER if length > 1 else Align.RIGHT
+            start += length
+        if heading:  # Repeated on each page.
+            row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
+
+    if table.groups:
+        add(table.groups, True)
+    add([(name, 1) for _, name in table.header], True)
+    for cells in table.without_repeats():
+        add([(cell, 1) for cell in cells], False)
+    document.add_paragraph(table.note)
+    document.save(str(path))
