@@ -2,6 +2,8 @@ from . import analysis as analysis
 from . import report as report
 from .analysis.labelled import netcdf as netcdf
 from .analysis.labelled import open as open
+from .analysis.planning.replications import run_until as run_until
+from .analysis.planning.size import sample_size as sample_size
 from .design.from_fit import design_from_fit as design_from_fit
 from .design.load import Condition as Condition
 from .design.load import Design as Design

@@ -87,6 +87,12 @@ def _separation(
             result[f"{prefix}entropy"] = entropy
             result[f"{prefix}accuracy"] = posterior.max(axis=1).mean()
             result[f"smallest_{prefix}class"] = posterior.mean(axis=0).min()
+    # Where a share is a parameter, it need not be simulated.
+    if model.cluster_classes > 1 and not model.cluster_class_covariates:
+        result["smallest_cluster_class"] = truth.cluster_class_shares.min()
+    predicted = model.class_covariates or model.cluster_class_covariates
+    if model.classes > 1 and not predicted and not model.intercept_dimensions:
+        result["smallest_class"] = (truth.cluster_class_shares @ truth.class_shares).min()
     return result
 
 

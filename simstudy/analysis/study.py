@@ -48,6 +48,21 @@ def matching(field: str, wanted: Any, levels: Iterable[Any]) -> list[Any]:
     return [spellings[each] for each in listed(wanted)]
 
 
+def narrowed(design: Design, where: Where) -> tuple[dict[str, list[Any]], list[Condition]]:
+    """The levels and the conditions that `where` keeps."""
+    factors = dict(design.factors)
+    conditions = design.conditions
+    for name, wanted in where.items():
+        require("where", name, [*factors, "condition"])
+        if name == "condition":
+            named = {design.condition(each).id for each in listed(wanted)}
+            conditions = [each for each in conditions if each.id in named]
+        else:
+            kept = matching(name, wanted, factors[name])
+            factors[name] = [level for level in factors[name] if level in kept]
+    return factors, [each for each in conditions if cells_of(each, factors)]
+
+
 class Study:
     """A study's folder, narrowed to some levels of its factors: `where={"clusters": [30, 50]}`."""
 
@@ -59,17 +74,7 @@ class Study:
         self.store: Store = folder if isinstance(folder, Store) else Store(folder)
         self.design: Design = self.store.design
         self.where: dict[str, Any] = dict(where or {})
-        self.factors = dict(self.design.factors)
-        conditions = self.design.conditions
-        for name, wanted in self.where.items():
-            require("where", name, [*self.factors, "condition"])
-            if name == "condition":
-                named = {self.design.condition(each).id for each in listed(wanted)}
-                conditions = [each for each in conditions if each.id in named]
-            else:
-                kept = matching(name, wanted, self.factors[name])
-                self.factors[name] = [level for level in self.factors[name] if level in kept]
-        self.conditions = [each for each in conditions if cells_of(each, self.factors)]
+        self.factors, self.conditions = narrowed(self.design, self.where)
 
     def __repr__(self) -> str:
         return f"Study({str(self.store.folder)!r}, where={self.where!r})"

@@ -24,6 +24,8 @@ COMMANDS: dict[str, str] = {
     "report": "analysing:report",
     "table": "analysing:table",
     "netcdf": "analysing:netcdf",
+    "sample-size": "planning:sample_size",
+    "run-until": "planning:run_until",
     "replay": "repairing:replay",
     "retry": "repairing:retry",
     "merge": "repairing:merge",

@@ -62,7 +62,7 @@ def _number(option: str, text: str, kind: type) -> Any:
         raise StudyError(f"--{option} has {text!r}; give a number there.") from None
 
 
-def _options(given: dict[str, Any]) -> dict[str, Any]:
+def keywords(given: dict[str, Any]) -> dict[str, Any]:
     """A command's arguments as the keywords of its Python function."""
     options = dict(given, where=pairs("where", given["where"]))
     for name in {"by", "rules", "criteria", "families", "unusable", "variables"} & given.keys():
@@ -90,7 +90,7 @@ def summary(
     alpha: Alpha = None,
 ) -> None:
     """Print selection accuracy, bias and rejection rates."""
-    typer.echo(simstudy.summary(**_options(locals())))
+    typer.echo(simstudy.summary(**keywords(locals())))
 
 
 def report(
@@ -111,7 +111,7 @@ def report(
     alpha: Alpha = None,
 ) -> None:
     """Write one self-contained HTML page of methods, figures and tables."""
-    typer.echo(f"Wrote {simstudy.report.write(**_options(locals()))}.")
+    typer.echo(f"Wrote {simstudy.report.write(**keywords(locals()))}.")
 
 
 def table(
@@ -144,7 +144,7 @@ def table(
     ] = None,
 ) -> None:
     """Print one table, or write it for LaTeX, Word, Markdown or CSV."""
-    result = simstudy.table(**_options(locals()))
+    result = simstudy.table(**keywords(locals()))
     typer.echo(f"Wrote {to}." if to else result)
 
 
@@ -158,4 +158,4 @@ def netcdf(
     where: Where = None,
 ) -> None:
     """Write the stored rows as labelled netCDF data."""
-    typer.echo(f"Wrote {simstudy.netcdf(**_options(locals()))}.")
+    typer.echo(f"Wrote {simstudy.netcdf(**keywords(locals()))}.")

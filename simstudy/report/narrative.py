@@ -1,27 +1,25 @@
-"""The words of the report: what was done, read from the design, and what came of it."""
+"""The words of the report on what was done, read from the design."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-import pandas as pd
-
 import mlca
-from simstudy.analysis.frames import average, described, layout
 from simstudy.analysis.study import Study
 from simstudy.design.plan import FitPart, OutcomePart, TestPart
 from simstudy.report.results import Results
 from simstudy.report.tables.table import Table, number
-from simstudy.report.wording import FAMILIES, counted, printable, series_names, worded
+from simstudy.report.wording import SUBJECTS, counted, printable, worded
 from simstudy.store.progress import duration
 
 _MOST_LISTED = 40
 _MOST_POPULATIONS = 8
-_SUBJECTS = {
-    "classes": "number of classes",
-    "cluster_classes": "number of cluster classes",
-    "family": "family of models",
+_STRUCTURES = {
+    1: "latent classes that do not depend on clusters",
+    2: "normal random class intercepts",
+    3: "random class intercepts from one normal factor",
+    4: "cluster classes that differ in their class shares",
 }
 _RULES = {
     "best": "the lowest criterion over all candidates",
@@ -69,45 +67,6 @@ def _joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def findings(results: Results) -> Iterator[str]:
-    """Plain readings of the tables, each averaged over the conditions."""
-    selection = results.main_rules(results.frame("selection"))
-    for level, subject in _SUBJECTS.items():
-        own = selection[selection["level"] == level]
-        if len(own):
-            means = average(own)
-            means = means.assign(name=series_names(means, ["level"]))
-            ranked = means.sort_values("correct", ascending=False, kind="stable").dropna(
-                subset="correct"
-            )
-            shown = ranked.iloc[:3] if len(ranked) <= 4 else ranked.iloc[[0, 1, 2, -1]]
-            said = [f"{row['name']} {_percent(row, 'correct')}" for _, row in shown.iterrows()]
-            tail = f"; lowest, {said.pop()}" if len(shown) == 4 else ""
-            yield f"The true {subject} was chosen most often by {', '.join(said)}{tail}."
-    recovery = results.main_kinds(results.frame("recovery")).dropna(subset="coverage")
-    if len(recovery):
-        means = average(recovery)
-        low, high = (
-            means.loc[place] for place in (means["coverage"].idxmin(), means["coverage"].idxmax())
-        )
-        where = f"{worded('kind', low['kind'])}, {low['model']}, {low['estimator']}"
-        yield (
-            f"Coverage of 95% intervals, by kind of parameter, ran from {_percent(low, 'coverage')} "
-            f"for {where} to {_percent(high, 'coverage')}."
-        )
-    tests = results.frame("rejection").dropna(subset="rate")
-    if len(tests):
-        means = average(described(tests, layout(tests)[0], ["measures", "test"]))
-        for measures, own in means[means["measures"] != "unknown"].groupby("measures"):
-            ranked = own.sort_values("rate").iloc[sorted({0, len(own) - 1})]
-            said = [f"{_percent(row, 'rate')} for “{row['test']}”" for _, row in ranked.iterrows()]
-            yield f"{measures.capitalize()} {'was' if len(said) == 1 else 'ran from'} {' to '.join(said)}."
-
-
-def _percent(row: pd.Series, name: str) -> str:
-    return f"{number(100 * row[name], 1)}% ({number(100 * row[f'{name}_mcse'], 1)})"
-
-
 def population_facts(study: Study) -> Table:
     def spelled(value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -118,7 +77,7 @@ def population_facts(study: Study) -> Table:
     families = sorted({model.family for model in models})
     fixed = study.design.document.get("population", {})
     rows = [
-        ("Model", _some(f"{FAMILIES[n]} (Henry and Muthén's model {n})" for n in families)),
+        ("Model", _some(map(_family, families))),
         ("Classes", _some(sorted(model.classes for model in models), ", ")),
         (
             "Cluster classes",
@@ -144,6 +103,13 @@ def population_facts(study: Study) -> Table:
         ("Assumed values", _some(note for each in study.conditions for note in each.assumed)),
     ]
     return facts("The populations", rows, ["", ""])
+
+
+def _family(number: int) -> str:
+    structure = (
+        f"{_STRUCTURES[number - 3]}, with an item factor" if number > 4 else _STRUCTURES[number]
+    )
+    return f"{structure} (Henry and Muthén's model {number})"
 
 
 def _span(values: Sequence[int]) -> str:
@@ -205,7 +171,7 @@ def methods(results: Results) -> Table:
         ),
         (
             "Selection targets",
-            _some(_SUBJECTS[x] for x in selection["level"].unique() if x in _SUBJECTS),
+            _some(SUBJECTS[x] for x in selection["level"].unique() if x in SUBJECTS),
         ),
         ("Models fitted", _some(part.label for part in fits)),
         ("Reading the labels", reading),
@@ -239,11 +205,11 @@ def measures(results: Results) -> Iterator[str]:
         )
     if len(results.frame("recovery")):
         yield (
-            "Estimation: bias, root mean squared error (RMSE) and the coverage of 95% intervals, in "
-            "models with the true counts, after their classes are matched with the population's."
+            "Estimation: bias, root mean squared error (RMSE) and coverage of 95% intervals, in "
+            "models with the true counts, once their classes are matched with the truth's."
         )
     if len(results.frame("rejection")):
-        yield "Tests: the share of replications with p ≤ alpha, which is size if the null is true and otherwise power."
+        yield "Tests: the share with p ≤ alpha, which is size if the null is true, else power."
     yield (
         "A number in brackets is a Monte Carlo standard error: how much the result would vary if "
         "the study were run again with another seed."

@@ -93,6 +93,8 @@ def margins(results: Results, name: str, frame: pd.DataFrame) -> Table:
     factors, keys = layout(frame)
     if name == "selection":
         frame = results.main_criteria(frame)
+        if frame["level"].nunique() > 1:
+            frame = frame[frame["level"] != "joint"]
     else:
         frame = described(frame.copy(), factors, keys := [*keys, "measures"])
     pieces = []

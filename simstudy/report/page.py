@@ -16,10 +16,11 @@ from simstudy.analysis.frames import layout
 from simstudy.analysis.study import Source, require
 from simstudy.report import narrative
 from simstudy.report.figures.canvas import Chart, NothingToDraw
-from simstudy.report.figures.curves import accuracy_curves, calibration_plot, power_curves
-from simstudy.report.figures.heat_maps import choice_heat_map, selection_heat_map
-from simstudy.report.figures.nested_loop import nested_loop_plot
-from simstudy.report.figures.strips import bias_plot, convergence_plot, coverage_plot
+from simstudy.report.figures.curves import plot_accuracy, plot_calibration, plot_power
+from simstudy.report.figures.heat_maps import plot_choices, plot_selection
+from simstudy.report.figures.nested_loop import plot_nested_loop
+from simstudy.report.figures.strips import plot_bias, plot_convergence, plot_coverage
+from simstudy.report.findings import findings
 from simstudy.report.overview import MOST_CONDITIONS, main_tables
 from simstudy.report.results import Results
 from simstudy.report.tables.table import Table
@@ -79,7 +80,7 @@ class _Page:
     def sections(self) -> dict[str, Iterator[Block]]:
         return {
             "Aims": iter([Block("text", narrative.aims(self.results))]),
-            "Main results": self.findings(),
+            "Main results": self.main_results(),
             "Populations": self.populations(),
             "Methods and measures": self.methods(),
             "Convergence": self.convergence(),
@@ -90,8 +91,8 @@ class _Page:
             "Provenance": self.provenance(),
         }
 
-    def findings(self) -> Iterator[Block]:
-        if lines := list(narrative.findings(self.results)):
+    def main_results(self) -> Iterator[Block]:
+        if lines := list(findings(self.results)):
             several = len(self.results.study.conditions) > 1
             lead = "Averages over the conditions, with" if several else "With"
             yield Block("text", f"{lead} Monte Carlo standard errors in brackets:")
@@ -115,7 +116,7 @@ class _Page:
             yield Block("text", "Nothing is stored yet.")
             return
         yield Block("text", self.results.failure_rule())
-        yield from self.figure(convergence_plot)
+        yield from self.figure(plot_convergence)
         yield from self.table(self.results.table("convergence", []))
         frame = self.results.frame("convergence")
         troubled = frame[frame["usable"] < 1].sort_values("usable", kind="stable")
@@ -126,7 +127,7 @@ class _Page:
         results = self.results
         if results.frame("selection").empty and results.frame("choices").empty:
             return
-        for draw in (accuracy_curves, selection_heat_map, choice_heat_map, nested_loop_plot):
+        for draw in (plot_accuracy, plot_selection, plot_choices, plot_nested_loop):
             yield from self.figure(draw)
         yield from self.main_table("selection")
         yield from self.main_table("selection by factor")
@@ -138,7 +139,7 @@ class _Page:
             )
 
     def estimation(self) -> Iterator[Block]:
-        for draw in (bias_plot, coverage_plot):
+        for draw in (plot_bias, plot_coverage):
             yield from self.figure(draw)
         for name in ("recovery", "performance", "differences"):
             yield from self.main_table(name)
@@ -147,7 +148,7 @@ class _Page:
         yield from self.folded("classification", self.by, frame[frame["accuracy"].notna()])
 
     def tests(self) -> Iterator[Block]:
-        for draw in (power_curves, calibration_plot):
+        for draw in (plot_power, plot_calibration):
             yield from self.figure(draw)
         yield from self.main_table("rejection")
         yield from self.main_table("rejection by factor")

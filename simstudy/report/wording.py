@@ -23,6 +23,11 @@ FAMILIES = {
     6: "factor+item-factor",
     7: "classes+item-factor",
 }
+SUBJECTS = {
+    "classes": "number of classes",
+    "cluster_classes": "number of cluster classes",
+    "family": "family of models",
+}
 _OUR_WORDS = ("level", "rule", "kind", "effect")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 

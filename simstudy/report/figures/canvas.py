@@ -108,7 +108,9 @@ def legend_height(names: Sequence[str]) -> float:
 
 
 def _legend_columns(names: Sequence[str]) -> int:
-    return int(np.clip(125 // (max(map(len, names)) + 9), 1, len(names)))
+    if sum(len(name) + 10 for name in names) <= 125:
+        return len(names)
+    return max(125 // (max(map(len, names)) + 10), 1)
 
 
 def legend(figure: Figure, handles: Iterable[Any], names: Sequence[str]) -> None:

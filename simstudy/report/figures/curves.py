@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simstudy.analysis.frames import average, described, layout
-from simstudy.analysis.precision import Z
+from simstudy.analysis.precision import Z, wilson
 from simstudy.analysis.study import require
 from simstudy.report.figures import canvas
 from simstudy.report.figures.canvas import FONT, Chart, Plottable, literal
@@ -19,7 +19,7 @@ _MOST_COLUMNS = 5
 _BARS = "Bars are 95% Monte Carlo intervals."
 
 
-def accuracy_curves(
+def plot_accuracy(
     source: Plottable, *, x: str | None = None, column: str | None = None, **options: Any
 ) -> Chart:
     """The share of correct choices against the factor `x`, with a panel for each `column` level."""
@@ -30,7 +30,7 @@ def accuracy_curves(
     return figure
 
 
-def power_curves(
+def plot_power(
     source: Plottable, *, x: str | None = None, column: str | None = None, **options: Any
 ) -> Chart:
     """Rejection rates against the factor `x`: power above, and size beside its nominal level."""
@@ -75,7 +75,10 @@ def _curves(
 ) -> Chart:
     x, column = _axes_factors(frame, measure, x, column)
     factors, note = layout(frame)[0], canvas.averaged_note(frame, [x, column])
-    if note or "lower" not in frame:
+    if not note and "lower" not in frame:
+        lower, upper = wilson(frame[measure], frame["replications"])
+        frame = frame.assign(lower=lower, upper=upper)
+    elif note:
         frame = _with_interval(average(frame, [name for name in (x, column) if name]), measure)
     names = series_names(frame, [row])
     series, rows = names.unique().tolist(), sorted(frame[row].unique())
@@ -118,11 +121,11 @@ def _with_interval(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 def _points(axes: Axes, x: Any, rows: pd.DataFrame, measure: str, look: dict[str, Any]) -> None:
     ends = 100 * rows["lower"].to_numpy(), 100 * rows["upper"].to_numpy()
-    axes.vlines(x, *ends, color=look["color"], linewidth=0.6, alpha=0.6)
+    axes.vlines(x, *ends, color=look["color"], linewidth=0.6)
     axes.plot(x, 100 * rows[measure].to_numpy(), **look)
 
 
-def calibration_plot(source: Plottable, **options: Any) -> Chart:
+def plot_calibration(source: Plottable, **options: Any) -> Chart:
     """How often true nulls are rejected at each level, against how often an exact test would."""
     frame = canvas.frame_of(source, "calibration", options)
     note = canvas.averaged_note(frame, [])

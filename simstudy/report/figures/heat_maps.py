@@ -17,9 +17,7 @@ _MOST_ROWS = 30
 _ROW_HEIGHT = 0.24
 
 
-def selection_heat_map(
-    source: Plottable, *, by: Sequence[str] | None = None, **options: Any
-) -> Chart:
+def plot_selection(source: Plottable, *, by: Sequence[str] | None = None, **options: Any) -> Chart:
     """The share of correct choices for each condition and criterion, or for each level of `by`."""
     frame = canvas.frame_of(source, "selection", options)
     means = average(frame, canvas.leading(frame, "correct", _MOST_ROWS) if by is None else by)
@@ -46,7 +44,7 @@ def selection_heat_map(
     return figure
 
 
-def choice_heat_map(source: Plottable, **options: Any) -> Chart:
+def plot_choices(source: Plottable, **options: Any) -> Chart:
     """What each criterion chooses, with a panel for each level and true value."""
     frame = canvas.frame_of(source, "choices", options)
     factors, keys = layout(frame)

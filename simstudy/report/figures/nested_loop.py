@@ -16,11 +16,11 @@ _MOST_OVERLAID = 24
 _MOST_SERIES = 12
 
 
-def nested_loop_plot(source: Plottable, measure: str = "correct", **options: Any) -> Chart:
+def plot_nested_loop(source: Plottable, measure: str = "correct", **options: Any) -> Chart:
     """A measure in every condition, above steps that show each factor's level.
 
     A study's folder gives selection accuracy; pass a frame for any other measure, such as
-    `nested_loop_plot(analysis.recovery(folder), "rmse")`.
+    `plot_nested_loop(analysis.recovery(folder), "rmse")`.
     """
     frame = canvas.frame_of(source, "selection", options)
     require("measure", measure, frame.select_dtypes("number").columns)

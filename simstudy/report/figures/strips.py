@@ -17,14 +17,14 @@ _MOST_CELLS = 6
 _SHADES = (("0.93", ""), ("0.75", ""), ("white", "////"), ("0.45", "xxxx"), ("black", ""))
 
 
-def bias_plot(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
+def plot_bias(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
     """Each parameter's bias, in a panel for each kind, at the levels of the factors in `by`."""
     frame = canvas.frame_of(source, "performance", options)
     return _strips(frame, "bias", by, 1, 0, "Bias")
 
 
-def coverage_plot(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
-    """How often each parameter's 95% interval holds the truth, laid out as `bias_plot`."""
+def plot_coverage(source: Plottable, *, by: list[str] | None = None, **options: Any) -> Chart:
+    """How often each parameter's 95% interval holds the truth, laid out as `plot_bias`."""
     frame = canvas.frame_of(source, "performance", options)
     return _strips(frame, "coverage", by, 100, 95, "Coverage (%)")
 
@@ -59,7 +59,7 @@ def _strips(
             y, error = (scale * means.loc[kept, c].to_numpy() for c in (measure, f"{measure}_mcse"))
             look = looks[series.index(name)]
             top = np.minimum(y + Z * error, 100 if ideal else np.inf)
-            axes.vlines(x, y - Z * error, top, color=look["color"], linewidth=0.5, alpha=0.45)
+            axes.vlines(x, y - Z * error, top, color=look["color"], linewidth=0.5, alpha=0.7)
             axes.plot(x, y, **look | {"markersize": 4.5 if inside.sum() * across < 130 else 2.5})
         canvas.plain_axes(axes)
         axes.axhline(ideal, color="0.4", linewidth=0.9, zorder=1)
@@ -76,7 +76,7 @@ def _strips(
     return figure
 
 
-def convergence_plot(source: Plottable, **options: Any) -> Chart:
+def plot_convergence(source: Plottable, **options: Any) -> Chart:
     """The statuses of each model's fits, over all conditions."""
     totals = average(canvas.frame_of(source, "convergence", options))
     names = series_names(totals, []) if len(totals) > 1 else totals["model"]

@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import pandas as pd
-
+import mlca
 from simstudy.analysis.frames import to_xarray
 from simstudy.analysis.study import require
-from simstudy.replicate.exporting import _inert as inert
 from simstudy.report.tables.table import Table
 from simstudy.report.tables.terminal import text
 
@@ -29,7 +27,7 @@ def save(table: Table, path: Path) -> Path:
     if suffix == ".docx":
         _word(table, path)
     elif suffix == ".csv":
-        _csv(table.data, path)
+        mlca.write_table(table.data, path)
     elif suffix == ".nc":
         from simstudy.analysis.labelled import write_netcdf
 
@@ -96,13 +94,6 @@ _TEXTS: dict[str, Callable[[Table], str]] = {
     ".html": _html,
     ".txt": lambda table: text(table, 100),
 }
-
-
-def _csv(frame: pd.DataFrame, path: Path) -> None:
-    texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    safe = frame.assign(**{name: frame[name].map(inert) for name in texts})
-    # The byte-order mark tells Excel that the text is UTF-8.
-    safe.rename(columns=inert).to_csv(path, index=False, encoding="utf-8-sig")
 
 
 def _word(table: Table, path: Path) -> None:

@@ -160,7 +160,7 @@ def _interval(row: Record) -> str:
 
 
 def rejection(frame: pd.DataFrame) -> Table:
-    cells = {"is": words("measures")} if "measures" in frame else {}
+    cells = {} if "measures" in layout(frame)[1] else {"measures": words("measures")}
     note = f"{_ERRORS} Size: the null is true. Power: it is false."
     if "alpha" in frame and frame["alpha"].nunique() > 1:
         cells["alpha"] = lambda row: f"{row['alpha']:g}"
@@ -172,7 +172,7 @@ def rejection(frame: pd.DataFrame) -> Table:
         cells["left out"] = count("left_out")
     reasons = [reason for reason in frame.get("note", pd.Series()).unique() if reason]
     note += "".join(f" No rate: {reason}." for reason in reasons)
-    return tabulate(frame, "Tests: rejection rates", note, cells, always=["test"])
+    return tabulate(frame, "Tests: rejection rates", note, cells, always=["test", "measures"])
 
 
 def calibration(frame: pd.DataFrame) -> Table:

@@ -40,6 +40,11 @@ class Table:
         runs = [(name, len(list(run))) for name, run in groupby(name for name, _ in self.header)]
         return runs if any(name for name, _ in runs) else []
 
+    @property
+    def counted(self) -> bool:
+        """Whether the denominator follows the labels."""
+        return ("", "n") in self.header[self.labels : self.labels + 1]
+
     def without_repeats(self) -> list[list[str]]:
         """The rows, with the leading labels that equal those above left blank."""
         rows, above = [], [None] * self.labels

@@ -39,8 +39,7 @@ def text(table: Table, width: int | None = None) -> str:
     if not sections and _span(widths[: table.labels]) > width // 2 and _span(widths) > width:
         sections = table.labels - 1
     stub = list(range(sections, table.labels))
-    if len(table.header) > table.labels and table.header[table.labels] == ("", "n"):
-        stub.append(table.labels)
+    stub += [table.labels] * table.counted
     for block in _blocks(table, widths, stub, width):
         lines += [*_block(table, columns, widths, [*stub, *block], sections, width), ""]
     return "\n".join([*lines[:-1], *wrapped(table.note, width)])
@@ -108,8 +107,10 @@ def _block(
     if groups := _GAP.join(above).rstrip():
         yield groups
     yield line([table.header[place][1] for place in places])
-    heading = None
+    heading, counted = None, table.counted
     for number, row in enumerate(table.rows):
+        if not any(row[place] for place in places if place > table.labels or not counted):
+            continue
         if sections and row[:sections] != heading:
             heading = row[:sections]
             pairs = zip(table.header, heading, strict=False)

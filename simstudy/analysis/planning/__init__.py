@@ -1,0 +1,1 @@
+"""Planners, which run more of a study until they have their answer."""

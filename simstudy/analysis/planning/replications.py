@@ -1,0 +1,105 @@
+"""Running each condition until its Monte Carlo error is small enough."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import simstudy
+from simstudy.analysis.estimation import performance
+from simstudy.analysis.frames import narrow, tidy
+from simstudy.analysis.means import outcomes
+from simstudy.analysis.precision import cautious_error
+from simstudy.analysis.selecting import selection
+from simstudy.analysis.study import Study, Where, narrowed, require
+from simstudy.analysis.testing import rejection
+from simstudy.design.schema import MAX_REPLICATIONS
+from simstudy.errors import StudyError
+from simstudy.execute.request import is_study, require_count
+from simstudy.messages import warn
+
+# The analysis, its column, and for a share the column that holds its denominator.
+_MEASURES: dict[str, tuple[Any, str, str | None]] = {
+    "accuracy": (selection, "correct", "replications"),
+    "rejection": (rejection, "rate", "replications"),
+    "coverage": (performance, "coverage", "intervals"),
+    "bias": (performance, "bias", None),
+    "rmse": (performance, "rmse", None),
+    "outcome": (outcomes, "mean", None),
+}
+_LEAST_FOR_AN_ERROR = 20
+_MOST_GROWTH = 4
+
+
+def run_until(
+    design: Any,
+    out: str | PathLike[str] | None = None,
+    *,
+    mcse: float,
+    measure: str = "accuracy",
+    where: Where | None = None,
+    most: int = 10_000,
+    **running: Any,
+) -> pd.DataFrame:
+    """Add replications to each condition until its largest Monte Carlo error is at most `mcse`.
+
+    measure  accuracy, rejection, coverage, bias, rmse or outcome
+    where    the conditions and rows that matter: `{"clusters": 30, "criterion": "bic"}`
+    most     the replications at which a condition stops even so
+
+    It starts from the design's replications. Other options go to `simstudy.run`. The result has
+    each condition's `replications`, its largest `mcse`, and whether the target is `met`.
+    """
+    require("measure", measure, _MEASURES)
+    require_count("most", most, 1, MAX_REPLICATIONS)
+    if not mcse > 0:
+        raise StudyError(f"mcse is {mcse}; give a positive error, such as 0.01.")
+    quiet, running = running.get("quiet"), running | {"quiet": True}
+    checked = simstudy.Store(design).design if is_study(design) else simstudy.load_design(design)
+    rows_wanted = dict(where or {})
+    levels = {
+        name: rows_wanted.pop(name)
+        for name in [*checked.factors, "condition"]
+        if name in rows_wanted
+    }
+    factors, conditions = narrowed(checked, levels)
+    ids = [condition.id for condition in conditions]
+    first = running.pop(
+        "replications", None if is_study(design) else min(checked.replications, most)
+    )
+    store = simstudy.run(design, out, conditions=ids, replications=first, **running)
+    while True:
+        store = simstudy.Store(store.folder)
+        errors = _largest_errors(Study(store, levels), measure, rows_wanted).reindex(ids)
+        planned = pd.Series(store.planned).reindex(ids)
+        met = (errors <= mcse) & (planned >= _LEAST_FOR_AN_ERROR)
+        growth = (1.02 * (errors / mcse) ** 2).clip(1.1, _MOST_GROWTH)
+        # Rounding up to a ladder lets conditions share a run.
+        wanted = np.ceil(1.1 ** np.ceil(np.log(planned * growth) / np.log(1.1)))
+        wanted = wanted.mask(planned < _LEAST_FOR_AN_ERROR, _LEAST_FOR_AN_ERROR).clip(None, most)
+        wanted = wanted[~met & (wanted > planned)]
+        if not quiet:
+            warn(f"Met in {met.sum()} of {len(ids)} conditions; largest error {errors.max():.4g}.")
+        if wanted.empty:
+            break
+        for count, group in wanted.groupby(wanted):
+            simstudy.run(store, conditions=group.index.tolist(), replications=int(count), **running)
+    blocks = (
+        (each, {"replications": planned[each.id], "mcse": errors[each.id], "met": met[each.id]})
+        for each in conditions
+    )
+    return tidy(factors, blocks, [], ["replications", "mcse", "met"])
+
+
+def _largest_errors(study: Study, measure: str, where: Where) -> pd.Series:
+    analyse, column, denominator = _MEASURES[measure]
+    rows = narrow(analyse(study), where)
+    if rows.empty:
+        raise StudyError(
+            f"measure is {measure!r}, which this design does not give; choose another."
+        )
+    errors = rows[f"{column}_mcse"]
+    if denominator:  # A share of 0 or 1 has an error of 0, which proves nothing.
+        errors = np.maximum(errors, cautious_error(rows[column], rows[denominator]))
+    return errors.groupby(rows["condition"]).max()

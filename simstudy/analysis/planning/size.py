@@ -1,0 +1,202 @@
+"""The search for the number or size of clusters that reaches a target power or accuracy."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import ceil, sqrt
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import simstudy
+from simstudy.analysis.choosing.settings import Settings
+from simstudy.analysis.frames import factor_names, narrow
+from simstudy.analysis.precision import wilson
+from simstudy.analysis.selecting import selection
+from simstudy.analysis.study import Study, require
+from simstudy.analysis.testing import rejection
+from simstudy.design.load import Design, DesignSource, load_design
+from simstudy.errors import StudyError
+from simstudy.execute.request import is_study, require_count
+from simstudy.messages import warn
+
+_RANGES = {"clusters": (5, 5_000), "cluster_size": (2, 2_000), "n": (20, 200_000)}
+_RESOLUTION = 1.05
+_COLUMNS = (
+    "size",
+    "value",
+    "mcse",
+    "lower",
+    "upper",
+    "replications",
+    "too_small",
+    "enough",
+    "folder",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class SampleSize:
+    """`answers` has a row for each combination of the other factors, and `tried` one for each run.
+
+    `size` is the least tried that reached the target, or missing if none did. `too_small` and
+    `enough` are the nearest sizes whose 95% intervals lie wholly below and above the target.
+    """
+
+    find: str
+    goal: str
+    answers: pd.DataFrame
+    tried: pd.DataFrame
+
+    def __repr__(self) -> str:
+        lines = []
+        for row in self.answers.to_dict("records"):
+            cell = ", ".join(f"{name}={row[name]}" for name in row if name not in _COLUMNS)
+            value = f"{row['value']:.3f} (Monte Carlo error {row['mcse']:.3f})"
+            lines.append(f"{cell}: " * bool(cell))
+            if pd.isna(row["size"]):
+                lines[-1] += f"No {self.find} tried reaches {self.goal}; the largest gives {value}."
+                continue
+            lines[-1] += f"{self.find} = {row['size']} reaches {self.goal}, with {value}."
+            for name, verdict in (("too_small", "too small"), ("enough", "enough")):
+                if pd.notna(row[name]):
+                    lines[-1] += f" {row[name]} is clearly {verdict}."
+        table = self.tried.drop(columns="folder").round(3).to_string(index=False)
+        return "\n".join([table, "", *lines])
+
+
+def sample_size(
+    design: DesignSource,
+    out: str | PathLike[str],
+    *,
+    find: str = "clusters",
+    power: float | None = None,
+    accuracy: float | None = None,
+    test: str | None = None,
+    criterion: str = "bic",
+    rule: str = "best",
+    level: str | None = None,
+    alpha: float | None = None,
+    least: int | None = None,
+    most: int | None = None,
+    **running: Any,
+) -> SampleSize:
+    """The `clusters`, `cluster_size` or `n` at which a design reaches a `power` or an `accuracy`.
+
+    Power is the lowest among the tests of a false null, unless `test` or `level` picks some.
+    Accuracy is that of `criterion` under `rule`, jointly or at one `level`. The size is doubled or
+    halved from the design's, between `least` and `most`, and then bisected to within 5%. Every run
+    is kept in `out`, so a repeated search is quick. Other options go to `simstudy.run`.
+    """
+    require("find", find, _RANGES)
+    targets = [(n, x) for n, x in (("power", power), ("accuracy", accuracy)) if x is not None]
+    if len(targets) != 1 or not 0 < targets[0][1] < 1:
+        raise StudyError("Give either power or accuracy, as a share between 0 and 1 such as 0.8.")
+    measure, target = targets[0]
+    least = require_count("least", _RANGES[find][0] if least is None else least, 1, 10**7)
+    most = require_count(
+        "most", max(_RANGES[find][1], least) if most is None else most, least, 10**7
+    )
+    design = load_design(design)
+    settings: dict[str, Any] = {"rules": [rule], "alpha": alpha}
+    settings["criteria"] = None if rule.endswith("tests") else [criterion]
+    Settings(**settings)
+    if measure == "power" and not design.document.get("test"):
+        raise StudyError("power needs a test; add a [[test]] table to the design.")
+
+    def weakest(study: Study) -> dict[str, Any]:
+        if measure == "power":
+            rows = rejection(study, alpha=alpha).rename(
+                columns={"rate": "value", "rate_mcse": "mcse"}
+            )
+            rows = narrow(rows[rows["measures"] == "power"], {"test": test} if test else {})
+        else:
+            rows = selection(study, **settings)
+            rows = rows.rename(columns={"correct": "value", "correct_mcse": "mcse"})
+            rows["lower"], rows["upper"] = wilson(rows["value"], rows["replications"])
+        rows = narrow(rows, {"level": level} if level else {}).dropna(subset="value")
+        if rows.empty:
+            needs = "a test of a false null" if measure == "power" else "models to choose among"
+            raise StudyError(f"The design gives no {measure}; it needs {needs}.")
+        return rows.loc[rows["value"].idxmin(), list(_COLUMNS[1:6])].to_dict()
+
+    def reaches(document: dict[str, Any], folder: Path, found: dict[int, Any], size: int) -> bool:
+        found[size] = weakest(_run_at(document, find, size, folder, running))
+        if not running.get("quiet"):
+            warn(f"{find} = {size}: {measure} {found[size]['value']:.3f}")
+        return found[size]["value"] >= target
+
+    start = min(max(_own_size(design, find), least), most)
+    cells, answers, tried = list(_cells(design, find)), [], []
+    for number, (cell, document) in enumerate(cells, 1):
+        folder = Path(out) if len(cells) == 1 else Path(out) / f"search-{number}"
+        found: dict[int, dict[str, Any]] = {}
+        size = bisect(partial(reaches, document, folder, found), start, least, most)
+        bounds = {
+            "too_small": max((s for s in found if found[s]["upper"] < target), default=None),
+            "enough": min((s for s in found if found[s]["lower"] >= target), default=None),
+        }
+        place = {"folder": str(folder)}
+        answers.append(cell | {"size": size} | found[size or max(found)] | bounds | place)
+        tried += [cell | {"size": each} | found[each] | place for each in sorted(found)]
+    whole = dict.fromkeys(("size", "too_small", "enough"), "Int64")
+    goal = f"{measure} {target:g}"
+    return SampleSize(find, goal, pd.DataFrame(answers).astype(whole), pd.DataFrame(tried))
+
+
+def bisect(reaches: Callable[[int], bool], start: int, least: int, most: int) -> int | None:
+    """The least size that reaches the target, to within 5%, if larger sizes do better."""
+    low: int | None = None
+    high: int | None = None
+    size = start
+    while True:
+        low, high = (low, size) if reaches(size) else (size, high)
+        if low == most or high == least:
+            return high
+        if low and high and high <= max(low + 1, low * _RESOLUTION):
+            return high
+        if low and high:
+            size = min(ceil(sqrt(low * high)), high - 1)
+        else:
+            size = min(2 * size, most) if low else max(size // 2, least)
+
+
+def _own_size(design: Design, find: str) -> int:
+    sizes = design.conditions[0].population.sizes
+    if sizes is None or (sizes.clusters is None and find != "n"):
+        raise StudyError(f"find is {find!r}, which the design does not have; state a first guess.")
+    clusters = sizes.clusters or 1
+    return {"n": sizes.n, "clusters": clusters, "cluster_size": round(sizes.n / clusters)}[find]
+
+
+def _cells(design: Design, find: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """The design at each combination of its other factors, without the size to be found."""
+    document = design.document
+    population = {
+        key: value for key, value in document.get("population", {}).items() if key != find
+    }
+    others = {name: levels for name, levels in design.factors.items() if name != find}
+    names = factor_names(others, _COLUMNS)
+    for places in product(*(range(len(levels)) for levels in others.values())):
+        cell, vary = {}, {}
+        for name, place in zip(others, places, strict=True):
+            cell[names[name]], given = others[name][place], document["vary"][name]
+            vary[name] = (
+                dict([list(given.items())[place]]) if isinstance(given, Mapping) else [given[place]]
+            )
+        yield cell, document | {"population": population, "vary": vary}
+
+
+def _run_at(
+    document: dict[str, Any], find: str, size: int, folder: Path, running: Mapping[str, Any]
+) -> Study:
+    """Add this size to the folder's study as one more level, and run it."""
+    stored = simstudy.Store(folder).design.factors.get(find, []) if is_study(folder) else []
+    vary = document["vary"] | {find: sorted({size, *stored})}
+    design = load_design(document | {"vary": vary})
+    condition = next(c for c in design.conditions if any(x[find] == size for x in c.cells))
+    options = {**running, "quiet": True, "conditions": [condition.id]}
+    return Study(simstudy.run(design, folder, **options), {find: size})
