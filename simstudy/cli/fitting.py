@@ -19,7 +19,10 @@ def _switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
-Text, Texts, Number, File = str | None, list[str] | None, int | None, Path | None
+Text = str | None
+Texts = list[str] | None
+Number = int | None
+File = Path | None
 
 Data = Annotated[
     Path, typer.Argument(metavar="FILE", help="Text, Excel, Parquet, SPSS, Stata or SAS data.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from mlca.model.specification import Between, Model
 from mlca.results.fit import Fit
 from mlca.results.origin import Codes, Origin
 
-Source = pd.DataFrame | str | PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 ESTIMATORS = (
     "one-step",
@@ -203,9 +203,10 @@ class Options:
     def estimate(self, data: Dataset, model: Model) -> Fit:
         start = None
         if self.start is not None:
-            from mlca.api.starting import starting_values
+            from mlca.api.starting import starting_values, with_cluster_classes_apart
 
             start = starting_values(self.start, model, data.variables)
+            start = with_cluster_classes_apart(start, data, self.search, self.seed)
         return estimate(data, model, search=self.search, seed=self.seed, start=start)
 
     def listed(self, option: str) -> tuple[str, ...]:

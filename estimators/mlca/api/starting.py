@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mlca.data.dataset import Variables
+from mlca.arrays import Seed
+from mlca.data.dataset import Dataset, Variables
+from mlca.engine.search import Search
 from mlca.errors import ModelError
+from mlca.estimation import estimate
 from mlca.model.parameters import Parameters
 from mlca.model.plain import values_of
 from mlca.model.specification import Model
@@ -37,6 +40,20 @@ def starting_values(start: Any, model: Model, variables: Variables) -> Parameter
         return parameters_from_values(start, model=model, variables=variables)
     except ModelError as error:
         raise ModelError(f"start: {error}") from None
+
+
+def with_cluster_classes_apart(
+    start: Parameters, data: Dataset, search: Search, seed: Seed
+) -> Parameters:
+    """Cluster classes that start alike would stay alike; search for them with the items held."""
+    model = start.model
+    rows = np.column_stack([start.class_shares, start.factor_means])
+    if len(np.unique(rows, axis=0)) == model.cluster_classes:
+        return start
+    search = replace(search, starts=None)
+    return estimate(
+        data, model, search=search, seed=seed, start=start, hold_measurement=True
+    ).parameters
 
 
 def _read(path: Path) -> Any:
@@ -65,7 +82,7 @@ def _carried_over(start: Parameters, model: Model, variables: Variables) -> Para
     unrestricted = {"fixed": (), "equal": (), "prior": 0.0}
     same = replace(start.model, **unrestricted) == replace(model, **unrestricted)  # type: ignore[arg-type]
     if same and theirs.covariates == variables.covariates:
-        return start
+        return replace(start, model=model)
     values = {key: value for key, value in values_of(start).items() if key in _MEASUREMENT}
     if start.model.free_items and not (model.free_items and model.group == start.model.group):
         values = {key: next(iter(by_group.values())) for key, by_group in values.items()}

@@ -64,6 +64,8 @@ class Request:
         function: Callable[..., Any] = getattr(fit, name)
         found = function(**{key: getattr(self, key) for key in _TABLES[name]})
         if isinstance(found, pd.DataFrame):
+            if found.empty:
+                raise ModelError(f"show names {name}, which this model has none of; leave it out.")
             return found
         tests = {"all": found}
         if isinstance(found, mlca.EqualSharesTest):

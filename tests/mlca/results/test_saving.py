@@ -1,0 +1,93 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlca
+from tests.mlca.schools import ITEMS, STRUCTURES, fitted, survey
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "fit.json"
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_a_loaded_fit_gives_the_same_results(name, file):
+    fit = fitted(name).named(["low", "high"])
+    fit.save(file)
+    loaded = pickle.loads(pickle.dumps(mlca.load(file)))
+    assert loaded.to_dict() == fit.to_dict()
+    assert loaded.to_dict("observed") == fit.to_dict("observed")
+    assert str(mlca.load(file, survey())) == str(fit)
+    assert str(loaded)[:800] == str(fit)[:800]
+    pd.testing.assert_frame_equal(loaded.predict(survey()), fit.posteriors(), atol=1e-6)
+
+    uppers = list(range(fit.model.cluster_classes))[::-1]
+    ours, theirs = (each.reordered([1, 0], uppers) for each in (loaded, fit))
+    pd.testing.assert_frame_equal(ours.estimates(), theirs.estimates(), rtol=2e-3)
+    assert ours.prevalence == pytest.approx(theirs.prevalence)
+    first = file.read_text()
+    loaded.save(file)
+    assert file.read_text() == first
+
+
+def test_restrictions_and_infinite_logits_survive(file):
+    fit = mlca.fit(survey(), ITEMS, 2, fixed="P(a | 1) = 0", equal="P(b | 2) = P(c | 2)")
+    fit.save(file)
+    assert mlca.load(file).model == fit.model
+    pd.testing.assert_frame_equal(mlca.load(file).estimates(), fit.estimates())
+
+
+def test_cautions_follow_their_class(file):
+    frame = pd.concat([survey().dropna()[:200], pd.DataFrame([dict.fromkeys(ITEMS, 2)] * 3)])
+    fit = mlca.fit(frame, ITEMS, 3)
+    fit.named("a,b,odd").save(file)
+    assert "in odd" in mlca.load(file).reordered([2, 0, 1]).cautions[0]
+
+
+def test_the_file_holds_nothing_of_any_person(file):
+    frame, sizes = survey(), []
+    for copies in (1, 10):
+        mlca.fit(pd.concat([frame] * copies), ITEMS, 2, covariates="x", keep="id").save(file)
+        sizes.append(len(file.read_text()))
+    assert sizes[1] < 1.1 * sizes[0]
+    assert not any(text in file.read_text() for text in ("pupil", repr(float(frame["x"].max()))))
+    with pytest.raises(mlca.DataError, match="load it with its data"):
+        mlca.load(file).posteriors()
+    with pytest.raises(mlca.DataError, match="not the rows"):
+        mlca.load(file, frame)
+
+
+def test_a_failed_fit_is_saved_as_failed(file):
+    replace(fitted("normal"), loglik=np.nan).save(file)
+    assert mlca.load(file).status == "failed"
+    assert "no estimates" in str(mlca.load(file))
+
+
+def test_saving_replaces_only_a_saved_fit(file):
+    file.write_text("a,b\n1,2\n")
+    with pytest.raises(mlca.DataError, match="is no saved fit"):
+        fitted("single").save(file)
+    assert file.read_text() == "a,b\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "no complete saved fit"),
+        (lambda text: "[]", "no complete saved fit"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
+        (lambda text: text.replace('"classes": 2', '"classes": 3'), "is damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"quadrature_points": [3, 0]}), "is damaged"),
+        (lambda text: text.replace('"totals"', '"total"'), "no 'totals'"),
+    ],
+)
+def test_a_damaged_file_is_refused(change, message, file):
+    fitted("normal").save(file)
+    file.write_text(change(file.read_text()))
+    with pytest.raises(mlca.DataError, match=message):
+        mlca.load(file)
