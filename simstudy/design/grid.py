@@ -164,7 +164,8 @@ def cells(
     """A level overrides [population], which overrides the population that it comes `from`."""
     for labels in product(*factors.values()):
         levels = dict(zip(factors, labels, strict=True))
-        varied, origins = {}, {}
+        varied: Settings = {}
+        origins = {}
         for name, label in levels.items():
             varied |= factors[name][label]
             for key in factors[name][label]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import mlca
-from mlca.arrays import Floats, softmax
+from mlca.arrays import Floats
 from simstudy.design.schema import PopulationTable, Values
 from simstudy.errors import DesignError
 
@@ -76,11 +76,11 @@ def explicit_values(table: PopulationTable, covariates: Mapping[str, Any]) -> di
         _add_cluster_classes(values, table, classes)
     elif classes > 1:
         _add_intercepts(values, table, classes)
-    if table.cluster_separation == 0 and "item_factor" not in values:
-        # Clusters that do not differ: the true number of cluster classes is 1.
-        for key in [key for key in values if key.startswith(("between", "cluster_", "intercept_"))]:
-            del values[key]
-    return values
+    if table.cluster_separation != 0 or "factor_means" in values:
+        return values
+    # Cluster classes that do not differ are one, and without an item factor so are all clusters.
+    gone = ("cluster_",) if "item_factor" in values else ("cluster_", "intercept_", "between")
+    return {key: value for key, value in values.items() if not key.startswith(gone)}
 
 
 def names(given: int | list[str] | None, prefix: str) -> list[str]:
@@ -215,6 +215,7 @@ def _add_cluster_classes(values: dict[str, Any], table: PopulationTable, classes
     if key == "class_logits":
         values[key] = base + offsets
         return
-    tilted = {level: np.multiply(row, softmax(offsets)) for level, row in groups.items()}
+    odds = np.exp(offsets - offsets.max(axis=1, keepdims=True))
+    tilted = {level: np.multiply(row, odds) for level, row in groups.items()}
     tilted = {level: rows / rows.sum(axis=1, keepdims=True) for level, rows in tilted.items()}
     values[key] = tilted.get(None, tilted)

@@ -16,7 +16,7 @@ from simstudy.errors import DesignError
 
 Finder = Callable[[str, str], Function]
 
-THREE_STEP = {
+THREE_STEP: dict[str, tuple[Any, Any]] = {
     f"three-step-{method}{suffix}": (method, assignment)
     for method in ("naive", "ml", "bch")
     for suffix, assignment in (("", "modal"), ("-proportional", "proportional"))

@@ -86,6 +86,7 @@ def resolve(table: PopulationTable) -> Population:
     sizes = Sizes.of(table) if sized else None
     clustered = sizes.clusters is not None if sizes else "cluster" in table.model_fields_set
     cluster = table.cluster if clustered or (not sizes and table.between != "none") else None
+    model: mlca.Model | None
     if table.generator is None or table.item_probabilities or table.means:
         truth = _truth(table, levels, cluster)
         variables, model = truth.variables, truth.model

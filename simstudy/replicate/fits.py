@@ -42,7 +42,7 @@ def fit_rows(
     part: FitPart, context: Replication, fit: "mlca.Fit", steps: "mlca.ThreeStep | None" = None
 ) -> Rows:
     """With `steps`, the fit is its first step, and the estimates are those of its last."""
-    row = {
+    row: Row = {
         "n": fit.n,
         "n_clusters": fit.n_clusters,
         "status": (steps or fit).status,
@@ -66,5 +66,9 @@ def fit_rows(
     }
     if fit.model.cluster_classes > 1:
         row["smallest_cluster_class"] = float(fit.cluster_prevalence.min())
+    if part.absolute_fit:
+        found = mlca.absolute_fit(fit)
+        row |= {name: getattr(found, name) for name in ("g2", "x2", "g2_p_value", "x2_p_value")}
+        row["df"] = None if found.df is None else float(found.df)
     accuracy, estimates = recovery.recovered(part, context, fit, steps)
     return {"fits": [row | accuracy], "estimates": estimates}

@@ -51,7 +51,7 @@ class Case:
             hint = mlca.did_you_mean(label, self._candidates)
             raise StudyError(f"No fitted model has the label {label!r}. {hint}")
         fit = self._context.fit(self._candidates[label])
-        aligned = recovery.orders(fit.parameters, self.truth)
+        aligned = recovery.orders(fit.parameters, self.truth, fit.data)
         return fit if aligned is None else fit.reordered(*aligned)
 
 
@@ -96,7 +96,7 @@ def estimator_rows(part: FitPart, context: Replication) -> Rows:
     row = _fit_row(part, context.data(part.candidate), result)
     if row["status"] == "failed":
         return {"fits": [row]}
-    estimates = []
+    estimates: list[Row] = []
     if "values" in result:
         row["accuracy"], estimates = _from_values(part, context, result, row["status"])
     by_name = {each["parameter"]: each for each in estimates}
@@ -130,7 +130,7 @@ def _from_values(
     parameters = mlca.parameters_from_values(
         result["values"], model=model, variables=sample.data.variables
     )
-    if (aligned := recovery.orders(parameters, truth)) is None:
+    if (aligned := recovery.orders(parameters, truth, sample.data)) is None:
         return None, []
     assert truth is not None
     accuracy = None

@@ -20,11 +20,25 @@ _MEASURED = ("item_probabilities", "means", "variances")
 Orders = tuple[Sequence[int], Sequence[int]]
 
 
-def orders(estimate: mlca.Parameters, truth: mlca.Parameters | None) -> Orders | None:
+def orders(
+    estimate: mlca.Parameters, truth: mlca.Parameters | None, data: mlca.Dataset
+) -> Orders | None:
     """How to put the estimate's classes in the truth's order, if their numbers are equal."""
     if truth is None or estimate.model.classes != truth.model.classes:
         return None
-    return mlca.align(estimate, truth)
+    return mlca.align(_centred(estimate, data), _centred(truth, data))
+
+
+def _centred(parameters: mlca.Parameters, data: mlca.Dataset) -> mlca.Parameters:
+    """At the covariates' means, since at an age of 0 all classes may look alike."""
+    model = parameters.model
+    if model.class_covariates:
+        shift = parameters.class_slopes @ data.design(model.class_covariates).mean(axis=0)
+        parameters = replace(parameters, class_logits=parameters.class_logits + shift)
+    if model.item_factor_covariates:
+        shift = parameters.factor_slopes @ data.design(model.item_factor_covariates).mean(axis=0)
+        parameters = replace(parameters, factor_means=parameters.factor_means + shift)
+    return parameters
 
 
 def accuracy(assigned: Integers, order: Sequence[int], true: Integers) -> float | None:
@@ -40,7 +54,8 @@ def recovered(
     if truth is None or fit.model.classes != truth.model.classes:
         return {}, []
     fit = _groups_matched(fit, truth)
-    aligned = mlca.align(fit.parameters, truth)
+    aligned = orders(fit.parameters, truth, fit.data)
+    assert aligned is not None
     posterior = fit.posterior
     row = {"accuracy": accuracy(posterior.classes.argmax(axis=1), aligned[0], sample.classes)}
     if fit.model.cluster_classes == truth.model.cluster_classes > 1:
@@ -52,7 +67,7 @@ def recovered(
     errors: Any = None if part.errors == "default" else part.errors
     estimands, *columns = result.estimate_arrays(errors)
     table = np.array(columns)
-    if steps is None and fit.model.classes > 1:
+    if isinstance(result, mlca.Fit) and fit.model.classes > 1:
         estimands = [*estimands, *truths.prevalence_estimands(fit.model.classes)]
         shares = fit.prevalence[list(aligned[0])]
         table = np.hstack([table, _prevalence(result, errors, shares)])
@@ -65,7 +80,7 @@ def _groups_matched(fit: "mlca.Fit", truth: mlca.Parameters) -> "mlca.Fit":
     if not model.free_items or model.covariates or model.family > 1:
         return fit
 
-    def one_group(whole: mlca.Parameters, group: int) -> mlca.Parameters:
+    def one_group(whole: mlca.Parameters, group: Any) -> mlca.Parameters:
         own = [group] if whole.model.free_items and whole.model.group == model.group else ...
         return replace(whole, **{name: getattr(whole, name)[own] for name in _MEASURED})
 

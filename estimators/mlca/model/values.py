@@ -123,7 +123,9 @@ def _variables(given: Values) -> Variables:
         raise ModelError("item_probabilities is absent; give it, or means for continuous items.")
     if items and len(row) != len(items):
         raise ModelError(f"items has {len(items)}, but item_probabilities has {len(row)} in a row.")
-    labels = given.get("categories", [range(len(cell) if is_list(cell) else 2) for cell in row])
+    labels: Any = given.get(
+        "categories", [range(len(cell) if is_list(cell) else 2) for cell in row]
+    )
     if not is_list(labels) or len(labels) != len(items) or not all(map(is_list, labels)):
         raise ModelError(f"categories is {shown(labels)}; give a list of labels for each item.")
     if any(len(each) < 2 for each in labels):

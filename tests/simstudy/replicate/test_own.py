@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,21 @@ def test_an_estimator_is_aligned_and_stored_like_ours_and_cannot_spoil_the_data(
     assert (half["truth"], half["lower"], half["upper"]) == pytest.approx(
         (0.5, 0.204, 0.596), abs=1e-4
     )
+
+
+def test_the_documented_stepmix_wrapper_reaches_our_maximum(folder):
+    pytest.importorskip("stepmix")
+    page = (Path(__file__).parents[3] / "docs/own-code.md").read_text(encoding="utf-8")
+    (folder / "peer.py").write_text(page.partition("# peer.py\n")[2].partition("```")[0])
+    found = rows(
+        design(SINGLE | {"missing": 0.1}, fit={"estimators": ["one-step", "peer.py:stepmix"]})
+    )
+    ours, theirs = found["fits"]
+    assert (theirs["loglik"], theirs["accuracy"]) == pytest.approx(
+        (ours["loglik"], ours["accuracy"])
+    )
+    values = [row["estimate"] for row in found["estimates"] if row["kind"] == "item_probability"]
+    assert values[10:] == pytest.approx(values[:10], abs=1e-3)
 
 
 def test_outcomes_see_the_data_and_the_fits():

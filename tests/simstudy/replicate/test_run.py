@@ -99,6 +99,15 @@ def test_every_family_recovers_its_truth_after_alignment(family):
     assert np.abs(scores).max() < 4
 
 
+def test_alignment_does_not_need_centred_covariates():
+    population = DISCRETE | {
+        "covariates": {"year": {"mean": 2000}},
+        "class_slopes": {"year": [1, 0.5]},
+    }
+    study = design(population | {"class_logits": [-2000, -1000, 0]}, fit={"starts": 8})
+    assert min(rows(study, r)["fits"][0]["cluster_accuracy"] for r in range(1, 9)) > 0.8
+
+
 def truths(population, fit):
     found = rows(design(population, fit=fit | {"starts": 8}))["estimates"]
     return {row["parameter"].replace("class 1", "1"): row["truth"] for row in found}
@@ -157,6 +166,13 @@ def test_the_group_tests_on_the_drinking_population():
     assert invariance["p_value"] > 0.05
     assert (shares["df"], shares["null_true"]) == (4, False)
     assert shares["p_value"] < 0.001
+
+
+def test_absolute_fit_has_the_workshops_degrees_of_freedom():
+    fit = {"classes": [1, 2, 5], "covariates": [], "group": "", "absolute_fit": True}
+    found = rows(design({"from": "drinking"}, fit=fit))["fits"]
+    assert [row["df"] for row in found] == [120, 112, 88]
+    assert [row["g2_p_value"] < 0.05 for row in found] == [True, True, False]
 
 
 def test_naive_three_step_is_attenuated_and_the_others_are_not():
