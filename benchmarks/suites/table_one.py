@@ -6,8 +6,10 @@ cells of models 1 and 4. Each of those is charged the shorter of glca's 20 start
 one multilevLCA start, whatever maximum they reach, and the one-class cell nothing.
 """
 
+import time
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import mlca
 import simstudy
@@ -46,8 +48,12 @@ def every_cell(settings: Settings) -> Comparison:
         mlca.compare, problem.frame, problem.items, seed=settings.seeds(1)[0], threads=1
     )
     compare(classes=2, families="1-7", starts=1, **problem.options)
+    begun: list[tuple[str, float]] = []
+    compare = partial(compare, progress=lambda cell: begun.append((cell, time.process_time())))
     seconds, fits = timed(partial(compare, families="table1", starts=STARTS, **problem.options))
-    ours = Timing(seconds, basis=f"{len(fits)} cells")
+    spans = pairwise([*begun, ("", time.process_time())])
+    longest, slowest = max((end - start, cell) for (cell, start), (_, end) in spans)
+    ours = Timing(seconds, basis=f"{len(fits)} cells, the slowest {figure(longest)} s ({slowest})")
     shared = [fit for fit in fits if fit.model.family in (1, 4) and fit.model.classes > 1]
     return beside(ours, partial(peer_cells, problem, shared, seconds, settings))
 
@@ -55,11 +61,12 @@ def every_cell(settings: Settings) -> Comparison:
 def peer_cells(
     problem: Problem, fits: list["mlca.Fit"], our_seconds: float, settings: Settings
 ) -> Timing:
+    patience = settings.count(round(min(max(2 * our_seconds, 15), 60)), 600)
     cells: list[Timing] = []
     for fit in fits:
         if not settings.full and sum(cell.seconds for cell in cells) > ENOUGH_RATIO * our_seconds:
             break
-        cells.append(peer_cell(problem, fit.model, settings))
+        cells.append(peer_cell(problem, fit.model, patience, settings))
     higher = sum(
         max(cell.maxima, default=fit.loglik) > fit.loglik + TOLERANCE
         for cell, fit in zip(cells, fits, strict=False)
@@ -70,15 +77,14 @@ def peer_cells(
     return replace(summed, basis="; ".join(filter(None, notes)), at_least=at_least)
 
 
-def peer_cell(problem: Problem, model: mlca.Model, settings: Settings) -> Timing:
+def peer_cell(problem: Problem, model: mlca.Model, patience: int, settings: Settings) -> Timing:
     options = {"classes": model.classes}
     if model.cluster_classes > 1:
         options |= cluster_classes(problem.options["cluster"], model.cluster_classes)
     cell = replace(problem, options=options)
     one = r.run(MULTILEVLCA, cell, settings, limit=settings.limit(1))
     twenty = one.scaled(1, STARTS, "starts")
-    limit = min(twenty.seconds, settings.count(15, 600))
-    glca = r.run(r.glca(STARTS), cell, settings, limit=limit)
+    glca = r.run(r.glca(STARTS), cell, settings, limit=min(twenty.seconds, patience))
     quicker = min(twenty, glca, key=lambda timing: timing.seconds)
     return replace(quicker, maxima=one.maxima + glca.maxima)
 
