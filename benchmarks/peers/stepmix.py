@@ -36,7 +36,7 @@ def profiles(problem: Problem, seed: int, starts: int) -> float:
 
 
 def stepwise(problem: Problem, seed: int, starts: int) -> float:
-    """log L of the last step, for binary items coded 1 and 2.
+    """log L of the second of two steps or the first of three, for binary items coded 1 and 2.
 
     `fit` would repeat the last step once per start, so the steps are called one by one.
     """
@@ -46,9 +46,9 @@ def stepwise(problem: Problem, seed: int, starts: int) -> float:
     covariates = problem.frame[problem.options["covariates"]].to_numpy(np.float64)
     model = _model(problem, seed, starts, measurement="binary", structural="covariate")
     model.em(answers)
-    errors = None
+    first, errors = model.lower_bound_, None
     if problem.options["estimator"] == "three-step":
         errors = compute_log_emission_pm(model.predict_proba_class(answers), "modal")
     model.n_init = 1
     model.em(answers, covariates, freeze_measurement=True, log_emission_pm=errors)
-    return model.lower_bound_ * len(answers)
+    return (model.lower_bound_ if errors is None else first) * len(answers)

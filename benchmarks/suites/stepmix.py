@@ -2,7 +2,7 @@
 
 Twenty starts against StepMix, without standard errors. Profiles have class-specific variances.
 The stepwise cases are single-level, with three classes and the covariates of workload5; the
-three-step one uses modal assignment and the ML correction.
+three-step one uses modal assignment and the ML correction; its maximum is the first step's.
 """
 
 from collections.abc import Callable

@@ -53,6 +53,7 @@ def every_cell(settings: Settings) -> Comparison:
     seconds, fits = timed(partial(compare, families="table1", starts=STARTS, **problem.options))
     spans = pairwise([*begun, ("", time.process_time())])
     longest, slowest = max((end - start, cell) for (cell, start), (_, end) in spans)
+    slowest = slowest.partition(": ")[2]
     ours = Timing(seconds, basis=f"{len(fits)} cells, the slowest {figure(longest)} s ({slowest})")
     shared = [fit for fit in fits if fit.model.family in (1, 4) and fit.model.classes > 1]
     return beside(ours, partial(peer_cells, problem, shared, seconds, settings))
