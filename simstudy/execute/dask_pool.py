@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.machinery import ModuleSpec
 from typing import Any
@@ -115,6 +115,7 @@ def private_scheduler(host: str, security: Security | None, **options: Any) -> I
     """A scheduler in this process. Its only HTTP port is on loopback."""
     with (
         dask.config.set(SETTINGS),
+        _silenced_dask(),
         LocalCluster(
             host=host,
             security=security,
@@ -173,6 +174,17 @@ def _stop_workers(cluster: LocalCluster) -> None:
         nanny.status = Status.closing_gracefully  # Otherwise it would start another process.
         if nanny.process and nanny.process.process:
             cluster.sync(nanny.process.process.kill)
+
+
+@contextmanager
+def _silenced_dask() -> Iterator[None]:
+    """Dask logs a traceback for every lost worker, and its own `silence_logs` ends too early."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    with ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 import simstudy
 from simstudy.errors import StudyError
+from simstudy.execute.task import import_user_code
 from simstudy.store.batch import Work
 from simstudy.store.manifest import Manifest, read_manifest
 from simstudy.store.revision import manifest_of, register
@@ -26,6 +27,7 @@ class Request:
     counts: dict[str, int]
 
     def register(self, folder: Path) -> None:
+        import_user_code(self.design)
         register(folder, self.manifest, self.counts)
 
     def works(self, shard: tuple[int, int] = (1, 1)) -> list[Work]:

@@ -96,8 +96,8 @@ def perform(task: Task, retiring: Callable[[], bool] = lambda: False) -> Finishe
     return Finished(work.replications.stop - task.work.replications.start, work.size, seconds)
 
 
-def warm_up(design: "simstudy.Design") -> None:
-    """Compiling and importing count towards neither a replication's cost nor its time limit."""
+def import_user_code(design: "simstudy.Design") -> None:
+    """Code that cannot be imported is one error, and not a study of failed rows."""
     for reference, function in design.functions.items():
         try:
             function.load()
@@ -105,6 +105,11 @@ def warm_up(design: "simstudy.Design") -> None:
             raise
         except (Exception, SystemExit) as error:
             raise StudyError(f"{reference} cannot be imported ({error!r}). Correct it.") from error
+
+
+def warm_up(design: "simstudy.Design") -> None:
+    """Compiling and importing count towards neither a replication's cost nor its time limit."""
+    import_user_code(design)
     import_module("simstudy.store.writer")
     mlca.warm_up()
 

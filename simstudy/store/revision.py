@@ -21,6 +21,10 @@ _DIFFERENCES_SHOWN = 6
 _VALUE_WIDTH = 60
 
 
+class NarrowerDesign(StudyError):
+    """Each of two designs lacks something of the other."""
+
+
 def manifest_of(design: "simstudy.Design") -> Manifest:
     indices: dict[str, int] = {}
     conditions = {}
@@ -100,9 +104,9 @@ def _larger(folder: Path, stored: Manifest, offered: Manifest) -> Manifest:
     change = _describe(
         {**stored.document, "replications": 0}, {**offered.document, "replications": 0}
     )
-    raise refusal(
-        f"holds {lost}, which this design changes or drops ({change})",
-        "Keep what is stored in the design and add to it",
+    raise NarrowerDesign(
+        f"{folder} holds {lost}, which this design changes or drops ({change}). "
+        "Keep what is stored in the design and add to it, or use a new folder."
     )
 
 

@@ -13,7 +13,7 @@ from simstudy.store.files import write_json
 from simstudy.store.ledger import Ledger
 from simstudy.store.manifest import Manifest, read_manifest
 from simstudy.store.reader import Store
-from simstudy.store.revision import manifest_of, register, revised
+from simstudy.store.revision import NarrowerDesign, manifest_of, register, revised
 from simstudy.store.runs import read_runs
 from simstudy.store.verify import heal
 from simstudy.store.writer import concatenated, load, save
@@ -108,7 +108,13 @@ def merge(
     union = manifest_of(simstudy.load_design(design)) if design is not None else offers[0][1]
     planned: dict[str, int] = {}
     for folder, manifest in offers:
-        union = revised(folder, manifest, union, planned)
+        try:
+            union = revised(folder, manifest, union, planned)
+        except NarrowerDesign:
+            raise StudyError(
+                f"{folder} has conditions or models that the others lack, and they have some that "
+                "it lacks. Give --design with a design that holds them all."
+            ) from None
         planned |= {key: union.planned_counts[key] for key in manifest.conditions}
     register(out, union, planned)
     for folder, manifest in sources.items():

@@ -62,8 +62,9 @@ def _strays(ledger: Ledger) -> Iterator[Path]:
     conditions = names_in(ledger.folder / "receipts")
     known = {batch.file_name for condition in conditions for batch in ledger.listed(condition)}
     for table, name in files:
-        if name not in known and not name.startswith("_"):
-            yield ledger.folder / table / name
+        path = ledger.folder / table / name
+        if name not in known and not name.startswith("_") and path.exists():
+            yield path
 
 
 def _keep(ledger: Ledger, path: Path) -> Path:

@@ -1,0 +1,114 @@
+"""Drivers and workers are killed at random, and the results must not show it."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import simstudy
+from simstudy.variables import KEYS
+from tests.simstudy.studies import COMMAND, assert_same, plain, run_here, wait_until, with_outcome
+
+# Under `slow`, each replication takes long enough for the study to outlast every kill.
+PACED = """
+import time
+from pathlib import Path
+
+def outcome(case):
+    if Path(__file__).with_name("slow").exists():
+        time.sleep(0.1)
+    return case.random.random()
+"""
+
+
+def start(*words):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, words)], stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+
+
+def kill_group(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+
+def stored(folder):
+    return len(list(folder.glob("fits/*.parquet")))
+
+
+def workers_of(process):
+    children = psutil.Process(process.pid).children()
+    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+
+def kill_a_worker(process, chance):
+    wait_until(lambda: workers_of(process))
+    chance.choice(workers_of(process)).kill()
+
+
+def kill_the_driver(process, _):
+    process.kill()
+    # The pipe closes only when the workers have gone too.
+    process.communicate(timeout=30)
+
+
+def press_control_c(process, _):
+    os.killpg(process.pid, signal.SIGINT)
+    errors = process.communicate(timeout=30)[1]
+    assert process.returncode == 130
+    assert "Stopped" in errors
+    assert "Traceback" not in errors, errors
+
+
+FAULTS = {
+    "worker": kill_a_worker,
+    "driver": kill_the_driver,
+    "everything": lambda process, _: kill_group(process),
+    "interrupt": press_control_c,
+}
+
+
+def torment(tmp_path, faults, replications):
+    chance, out = random.Random(len(faults)), tmp_path / "out"
+    design = with_outcome(tmp_path, PACED, replications=replications)
+    run_here(design, tmp_path / "calm", allow_code=True)
+    (tmp_path / "slow").touch()
+    words = ["run", design, "--out", out, "--allow-code", "--workers"]
+    process = start(*words, 2)
+    try:
+        for fault in faults:
+            if process.poll() is not None:
+                process = start(*words, 2)
+            before = stored(out)
+            wait_until(lambda before=before: stored(out) > before)
+            time.sleep(chance.uniform(0, 0.5))
+            assert process.poll() is None
+            FAULTS[fault](process, chance)
+            fits = plain(out)
+            assert not fits.duplicated(list(KEYS["fits"])).any()
+    finally:
+        kill_group(process)
+    assert 0 < simstudy.status(out).done < 2 * replications
+    (tmp_path / "slow").unlink()
+    rivals = [start(*words, 0, "--shard", shard) for shard in ("1/1", "1/2", "2/3")]
+    assert [(rival.communicate(timeout=300), rival.returncode)[1] for rival in rivals] == [0] * 3
+    assert simstudy.status(out).failed == 0
+    assert_same(out, tmp_path / "calm")
+
+
+def test_a_few_kills(tmp_path):
+    torment(tmp_path, ["worker", "driver", "interrupt"], replications=120)
+
+
+@pytest.mark.slow
+def test_fifty_kills(tmp_path):
+    faults = random.Random(1).choices(list(FAULTS), weights=[5, 2, 2, 1], k=56)
+    assert len(faults) - Counter(faults)["interrupt"] >= 50
+    torment(tmp_path, faults, replications=4000)
