@@ -3,7 +3,6 @@
 import re
 import shlex
 import socket
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,7 +48,7 @@ def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: A
         walltime=walltime,
         queue=cluster.queue,
         job_extra_directives=directives,
-        python=shlex.quote(cluster.python or sys.executable),
+        python=shlex.quote(cluster.interpreter),
         shebang="#!/usr/bin/env bash",
         # Directives cannot be quoted portably. For other paths, logs go where the queue puts them.
         log_directory=logs if re.fullmatch(r"[\w./+-]+", logs) else None,
@@ -105,10 +104,10 @@ class _Fleet:
         for name, slot in list(self._slots.items()):
             if name in names:
                 slot.first_seen, slot.last_seen = slot.first_seen or now, now
-            elif slot.first_seen:
-                retired = now - slot.first_seen > self._cluster.lifetime
-                if retired or now - slot.last_seen > _GONE_SECONDS:
-                    self._client.sync(self._slots.pop(name).job.close)
+            elif slot.first_seen and now - slot.first_seen > self._cluster.lifetime:
+                del self._slots[name]  # It has retired, and may still be committing.
+            elif slot.first_seen and now - slot.last_seen > _GONE_SECONDS:
+                self._client.sync(self._slots.pop(name).job.close)
         if now >= self._paused_until:
             try:
                 self.fill()
@@ -156,7 +155,8 @@ def job_pool(cluster: Cluster, folder: Path, scratch: Path) -> Iterator[DaskPool
         f"cannot reach {host}, set `interface` in the cluster settings or use `submit --array`."
     )
     with private_scheduler(host, security, n_workers=0) as client:
-        fleet = _Fleet(cluster, client, folder, [shlex.quote(flag) for flag in flags])
+        words = [*map(shlex.quote, flags), *_own_address_flags(cluster, host)]
+        fleet = _Fleet(cluster, client, folder, words)
         try:
             fleet.fill()
             yield DaskPool(client, advice, fleet.replace_ended)
@@ -174,6 +174,12 @@ def _host(cluster: Cluster) -> str:
         raise StudyError(
             f"cluster: no address to listen on ({error}). Set `interface` or `host`."
         ) from None
+
+
+def _own_address_flags(cluster: Cluster, host: str) -> list[str]:
+    """Without --host, a worker listens on every interface, not only the one that it uses."""
+    program = f"from distributed.utils import get_ip; print(get_ip({host!r}))"
+    return ["--host", f'"$({shlex.join([cluster.interpreter, "-c", program])})"']
 
 
 def _tls_flags(security: Security, folder: Path) -> list[str]:

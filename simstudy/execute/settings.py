@@ -1,6 +1,7 @@
 """Cluster settings. They live apart from the design, and never affect a number."""
 
 import re
+import sys
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
@@ -43,6 +44,10 @@ class Cluster(BaseModel):
     host: _Word | None = None
     interface: _Word | None = None
     tls: bool = True
+
+    @property
+    def interpreter(self) -> str:
+        return self.python or sys.executable
 
     @property
     def lifetime(self) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import shlex
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
@@ -65,7 +64,7 @@ def submit(
     path = folder / "jobs" / f"{new_token()}.sh"
     path.parent.mkdir(exist_ok=True)
 
-    words = [settings.python or sys.executable, "-m", "simstudy", "run", str(folder)]
+    words = [settings.interpreter, "-m", "simstudy", "run", str(folder)]
     if conditions is not None:
         words += [word for key in request.counts for word in ("--condition", key)]
     if replications is not None:

@@ -75,7 +75,7 @@ def test_the_local_cluster_is_on_loopback_and_admits_no_stranger():
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
         with pytest.raises(OSError):
             Client(address.replace("tls://", "tcp://"), timeout=0.3, set_as_default=False)
-        with pytest.raises(Exception, match="TLS|SSL|Timed out"):
+        with pytest.raises(Exception, match=r"TLS|SSL|Timed out"):
             Client(address, security=Security.temporary(), timeout=0.3, set_as_default=False)
         page = f"http://127.0.0.1:{pool._client.cluster.scheduler.http_server.port}/health"
         with pytest.raises(urllib.error.HTTPError, match="404"):
