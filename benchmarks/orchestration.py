@@ -124,7 +124,7 @@ def scheduler(folder: Path, _: argparse.Namespace) -> Figures:
 
     def one_replication_a_task(replications: int) -> tuple[float, int]:
         out, before = folder / f"tasks{replications}", time.process_time()
-        with patch.multiple(planner, SHORTEST_BATCH=0, LONGEST_BATCH=0, _FIRST_BATCH=0):
+        with patch.multiple(planner, LONGEST_BATCH=0, _FIRST_BATCH=0):
             simstudy.run(cheapest(replications), out, workers=2, quiet=True)
         return time.process_time() - before, len(list(out.glob("fits/*")))
 

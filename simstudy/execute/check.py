@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
+from simstudy.analysis import separation
 from simstudy.execute.request import Request, make_request, require_seconds
 from simstudy.execute.task import warm_up
 from simstudy.replicate import replicate
@@ -19,6 +20,7 @@ from simstudy.store.writer import Results, concatenated, parquet_bytes
 
 _PILOT_REPLICATIONS = 5
 _ROWS_SHOWN = 40
+_HIDDEN = ["bytes", "smallest_class", "smallest_cluster_class"]
 _BATCHES = 6  # A condition's usual number of batches, each with its own Parquet footers.
 
 
@@ -58,7 +60,7 @@ class Check:
         return float(self.conditions[column].mean()) * len(self.conditions) * self.replications
 
     def __repr__(self) -> str:
-        shown = self.conditions.drop(columns="bytes").dropna(axis="columns", how="all")
+        shown = self.conditions.drop(columns=_HIDDEN).dropna(axis="columns", how="all")
         half, tail, bias = self.monte_carlo_errors.values()
         lines = [
             shown.reset_index().to_string(
@@ -93,9 +95,8 @@ def check(
     require_seconds("pilot", pilot or None)
     # Without a pilot no code runs, so a design from a stranger can be inspected.
     request = make_request(design, replications, None, allow_code or not pilot)
-    study = request.design
-    ids = pd.Index([condition.id for condition in study.conditions], name="condition")
-    frame = pd.DataFrame([dict(condition.factors) for condition in study.conditions], index=ids)
+    frame = separation(request.design).drop_duplicates("condition").set_index("condition")
+    ids = frame.index
     measured = _pilot(request, pilot) if pilot else {}
     costs = {key: _cost(results, request.counts[key]) for key, results in measured.items()}
     frame[["seconds", "bytes"]] = [costs.get(key, (math.nan, math.nan)) for key in ids]

@@ -17,7 +17,10 @@ from simstudy.store.batch import Work, joined
 SHORTEST_BATCH = 1.0
 LONGEST_BATCH = 300.0
 _FIRST_BATCH = 0.3
-_BATCHES_PER_WORKER = 100
+# A study has about this many batches, if that leaves each worker from 10 to 100.
+_BATCHES = 2000
+# Batches lengthen with the workers, so that the scheduler and the disk see no more than this.
+_BATCHES_PER_SECOND = 20
 _BATCHES_PER_CONDITION = 5
 # Workers also die for outside reasons, so one death proves nothing against a replication.
 DEATHS_TO_FAIL = 3
@@ -46,8 +49,13 @@ class _Condition:
 
 class Planner:
     def __init__(
-        self, works: Iterable[Work], time_limit: float | None, longest: float = LONGEST_BATCH
+        self,
+        works: Iterable[Work],
+        time_limit: float | None,
+        longest: float = LONGEST_BATCH,
+        shards: int = 1,
     ) -> None:
+        self._shards = shards
         self._conditions: dict[str, _Condition] = {}
         self.replications = 0
         for work in works:
@@ -128,14 +136,15 @@ class Planner:
         if not state.seconds:
             return math.ceil(state.unassigned / width / (2 * workers)), _FIRST_BATCH
         cost = state.seconds / state.measured
+        everyone = workers * self._shards
         seconds = min(
-            self.total_seconds / (workers * _BATCHES_PER_WORKER),
-            cost * state.size / _BATCHES_PER_CONDITION,
-            self._longest,
+            self.total_seconds / (workers * min(max(_BATCHES / everyone, 10), 100)),
+            cost * state.size / math.ceil(_BATCHES_PER_CONDITION / self._shards),
         )
         # Batches shrink towards the end, so that the workers finish together.
         ending = max(self.seconds_left / (4 * workers), _FIRST_BATCH)
-        seconds = min(max(seconds, SHORTEST_BATCH), ending)
+        seconds = max(seconds, SHORTEST_BATCH, everyone / _BATCHES_PER_SECOND)
+        seconds = min(seconds, ending, self._longest)
         return max(1, round(seconds / (cost * width))), 1.5 * seconds
 
     def _put_back(self, work: Work, replications: range) -> None:

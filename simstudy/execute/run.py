@@ -79,7 +79,7 @@ def run(
         request.register(folder)
         if missing := _missing_work(Ledger(folder), request.works(share), retry_failed):
             longest = settings.longest_batch if settings else LONGEST_BATCH
-            planner = Planner(missing, time_limit, longest)
+            planner = Planner(missing, time_limit, longest, shards=share[1])
             record = RunRecord(folder, backend=backend, shard=share, time_limit=time_limit)
             template = Task(folder, record.id, 0, missing[0], 0.0, time_limit)
             with _recorded(folder, record), progress_display(planner, quiet) as show:
@@ -102,6 +102,10 @@ def _require_one_backend(workers: Any, scheduler: Any, cluster: Any, time_limit:
     given = [name for name, value in options.items() if value is not None]
     if len(given) > 1:
         raise StudyError(f"{' and '.join(given)} each say where to compute. Give only one.")
+    # Given an empty address, Dask would start a cluster that has an open port.
+    address = scheduler.strip() if isinstance(scheduler, str) else hasattr(scheduler, "submit")
+    if scheduler is not None and not address:
+        raise StudyError(f"scheduler is {scheduler!r}; give an address or a distributed.Client.")
     if workers is not None:
         require_count("workers", workers, 0, MAX_LOCAL_WORKERS)
     require_seconds("time_limit", time_limit)

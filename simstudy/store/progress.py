@@ -73,7 +73,8 @@ class Progress:
             return f"Complete: {counts}; worker time {duration(self.seconds)}."
         left = "unknown" if self.seconds_left is None else f"about {duration(self.seconds_left)}"
         if self.workers:
-            return f"Running on {self.workers} workers: {counts}; time left {left}."
+            workers = f"{self.workers:,} worker{'s' * (self.workers > 1)}"
+            return f"Running on {workers}: {counts}; time left {left}."
         state = "Waiting for workers" if self.running else "Not running"
         return f"{state}: {counts}; time left {left} on one worker."
 

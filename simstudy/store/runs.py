@@ -50,12 +50,13 @@ def read_runs(folder: Path) -> list[dict[str, Any]]:
 
 
 def _alive(run: dict[str, Any]) -> bool:
-    if run["host"] == platform.node():
-        import psutil
+    if run["host"] != platform.node():
+        return time.time() - run["updated"] < 6 * HEARTBEAT_SECONDS
+    import psutil
 
-        return psutil.pid_exists(run["process"]) and (run["process"] == os.getpid() or _recent(run))
-    return _recent(run)
-
-
-def _recent(run: dict[str, Any]) -> bool:
-    return time.time() - run["updated"] < 6 * HEARTBEAT_SECONDS
+    try:
+        process = psutil.Process(run["process"])
+        # A younger process has only inherited the number. Creation times are good to a second.
+        return process.create_time() < run["started"] + 2 and process.status() != "zombie"
+    except psutil.Error:
+        return False

@@ -89,7 +89,7 @@ def torment(tmp_path, faults, replications):
             before = stored(out)
             wait_until(lambda before=before: stored(out) > before)
             time.sleep(chance.uniform(0, 0.5))
-            assert process.poll() is None
+            assert simstudy.status(out).running == 1
             FAULTS[fault](process, chance)
             fits = plain(out)
             assert not fits.duplicated(list(KEYS["fits"])).any()

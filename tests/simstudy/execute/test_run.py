@@ -128,6 +128,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path, reference, monkey
         ({"conditions": ["nope"]}, "no condition 'nope'"),
         ({"time_limit": float("nan")}, "time_limit is nan"),
         ({"time_limit": 5, "workers": 0}, "needs a worker process"),
+        ({"scheduler": " "}, "scheduler is ' '"),
         ({"workers": 2, "cluster": {}}, "workers and cluster"),
         ({"cluster": {"wall_time": "1:00:00"}}, "Did you mean 'walltime'"),
     ],
@@ -147,3 +148,6 @@ def test_check_predicts_the_cost_and_the_error(tmp_path):
     assert 0.5 < 3600 * checked.core_hours / store.read("fits")["seconds"].sum() < 2
     assert checked.monte_carlo_errors["rate of 50%"] == pytest.approx(0.05)
     assert checked.conditions["cluster_size"].tolist() == [5, 8]
+    # The best rule errs on three or four wrong answers of four, and half the time on two.
+    wrong = 0.15**4 + 4 * 0.15**3 * 0.85 + 3 * 0.15**2 * 0.85**2
+    assert checked.conditions["accuracy"].tolist() == pytest.approx([1 - wrong] * 2, abs=0.005)
