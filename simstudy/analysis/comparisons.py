@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.arguments import UNUSABLE, require
 from simstudy.analysis.estimation import stored_estimates
 from simstudy.analysis.frames import tidy
 from simstudy.analysis.measures import DIFFERENCES, paired
 from simstudy.analysis.precision import Columns
-from simstudy.analysis.study import UNUSABLE, Source, Study, require
+from simstudy.analysis.study import Source, Study
 from simstudy.design.load import Condition
 from simstudy.design.plan import FitPart
 

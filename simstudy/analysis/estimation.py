@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 import mlca
+from simstudy.analysis.arguments import UNUSABLE
 from simstudy.analysis.frames import tidy, with_errors
+from simstudy.analysis.grid import Grid
 from simstudy.analysis.measures import MEASURES, Estimates, measures, root_error
 from simstudy.analysis.precision import Columns, mean, ratio
-from simstudy.analysis.study import UNUSABLE, Grid, Source, Study
+from simstudy.analysis.study import Source, Study
 from simstudy.design.load import Condition
 
 _RECOVERY = [
@@ -21,12 +23,11 @@ _RECOVERY = [
 def stored_estimates(
     study: Study, unusable: Collection[str]
 ) -> Iterator[tuple[Condition, Grid, Estimates]]:
-    for condition, rows in study.rows("estimates", ["parameter", "kind", *Estimates._fields]):
-        grid = Grid(condition, rows, "parameter")
+    for condition, grid in study.grids("estimates"):
+        usable = grid.usable(unusable) & np.isfinite(grid.values("estimate"))
         arrays = [grid.values(name) for name in Estimates._fields]
-        left_out = ~(grid.usable(unusable) & np.isfinite(arrays[0]))
-        for array in arrays:
-            array[left_out] = np.nan
+        if not usable.all():
+            arrays = [np.where(usable, array, np.nan) for array in arrays]
         yield condition, grid, Estimates(*arrays)
 
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.arguments import Where, listed, matching, require
 from simstudy.analysis.precision import Columns
-from simstudy.analysis.study import Where, cells_of, listed, matching, require
+from simstudy.analysis.study import cells_of
 from simstudy.design.load import Condition
 from simstudy.errors import StudyError
 from simstudy.variables import STATUSES

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.arguments import listed, require
 from simstudy.analysis.frames import described, layout, to_xarray
 from simstudy.analysis.precision import ratio
-from simstudy.analysis.study import listed, require
 from simstudy.errors import StudyError
 
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
+from simstudy.analysis.arguments import Where, listed, require
 from simstudy.analysis.frames import coordinate, factor_names
-from simstudy.analysis.study import Source, Study, Where, cells_of, listed, require
+from simstudy.analysis.grid import coded, numbers
+from simstudy.analysis.study import Source, Study, cells_of
 from simstudy.errors import StudyError
 from simstudy.variables import KEYS, TABLES
 
@@ -85,7 +87,7 @@ def open(
         for cells, flat, columns in places:
             values = columns.pop(name, True)
             values = values[1][values[0]] if isinstance(values, tuple) else values
-            for cell in cells:
+            for cell in cells if values is not None else ():
                 array[cell].reshape(-1)[flat] = values
         return array
 
@@ -126,24 +128,26 @@ def _too_large(table: str) -> StudyError:
 
 
 def _codes(
-    rows: pd.DataFrame, key: str, columns: Sequence[str], known: dict[str, dict[str, Any]]
+    rows: pa.Table, key: str, columns: Sequence[str], known: dict[str, dict[str, Any]]
 ) -> np.ndarray:
     """Each row's place along `key`. New labels join `known`, with their coordinates."""
-    codes, names = pd.factorize(rows[key])
-    for code, name in enumerate(labels := names.tolist()):
-        if name not in known:
-            known[name] = rows.iloc[np.argmax(codes == code)][list(columns)].to_dict()
-    places = {name: place for place, name in enumerate(known)}
-    return np.array([places[name] for name in labels], np.int32)[codes]
+    codes, labels = coded(rows[key])
+    for code, label in enumerate(labels):
+        if label not in known:
+            example = int(np.argmax(codes == code))
+            known[label] = {name: rows[name][example].as_py() for name in columns}
+    places = {label: place for place, label in enumerate(known)}
+    return np.array([places[label] for label in labels], np.int32)[codes]
 
 
-def _compact(column: pd.Series) -> Any:
-    """Numbers, or text as codes and labels, so that equal texts share one object."""
-    if isinstance(column.dtype, pd.StringDtype):
-        codes, names = pd.factorize(column)
-        return codes.astype(np.int32), np.array([*names, ""], object)
-    values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
-    return np.nan if np.isnan(values).all() else values
+def _compact(column: pa.ChunkedArray) -> Any:
+    """Numbers, text as codes and labels so that equal texts share one object, or None."""
+    if column.null_count == len(column):
+        return None
+    if column.type == pa.string():
+        codes, labels = coded(column)
+        return codes.copy(), np.array(labels, object)
+    return numbers(column).copy()
 
 
 def _in_design_order(dataset: xr.Dataset, study: Study, key: str) -> xr.Dataset:
@@ -188,9 +192,9 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> Path:
     # A slash in a name would start a netCDF group.
     names = {name: str(name).replace("/", "_") for name in dataset.variables if "/" in str(name)}
     dataset = dataset.rename(names).drop_encoding()
-    numbers = [
+    numeric = [
         name for name, each in dataset.data_vars.items() if each.dtype != object and each.size
     ]
-    encoding = {name: {"zlib": True, "complevel": 1} for name in numbers if dataset[name].ndim}
+    encoding = {name: {"zlib": True, "complevel": 1} for name in numeric if dataset[name].ndim}
     dataset.to_netcdf(path, engine="h5netcdf", encoding=encoding)
     return path

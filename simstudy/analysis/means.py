@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.arguments import UNUSABLE, require
 from simstudy.analysis.frames import tidy, with_errors
 from simstudy.analysis.precision import Columns, mean, median, share
-from simstudy.analysis.study import UNUSABLE, Grid, Source, Study, require
+from simstudy.analysis.study import Source, Study
 from simstudy.design.load import Condition
 from simstudy.variables import STATUSES
 
@@ -19,8 +20,7 @@ def convergence(study: Source, *, unusable: Collection[str] = UNUSABLE) -> pd.Da
     study = Study(study)
 
     def blocks() -> Iterator[tuple[Condition, Columns]]:
-        for condition, rows in study.rows("fits", ["starts", "seconds"]):
-            grid = Grid(condition, rows)
+        for condition, grid in study.grids("fits"):
             n = grid.present.sum(axis=0)
             block: Columns = {status: grid.having([status]).sum(axis=0) for status in STATUSES}
             block |= share(grid.usable(unusable).sum(axis=0), n).columns("usable")
@@ -37,8 +37,7 @@ def classification(study: Source, *, unusable: Collection[str] = UNUSABLE) -> pd
     study = Study(study)
 
     def blocks() -> Iterator[tuple[Condition, Columns]]:
-        for condition, rows in study.rows("fits", _CLASSIFICATION):
-            grid = Grid(condition, rows)
+        for condition, grid in study.grids("fits", _CLASSIFICATION):
             usable = grid.usable(unusable)
             block = {"replications": usable.sum(axis=0)}
             for name in _CLASSIFICATION:
@@ -57,8 +56,7 @@ def outcomes(study: Source, reference: str | None = None) -> pd.DataFrame:
     study, seen = Study(study), {}
 
     def blocks() -> Iterator[tuple[Condition, Columns]]:
-        for condition, rows in study.rows("outcomes", ["name", "value"]):
-            grid = Grid(condition, rows, "name")
+        for condition, grid in study.grids("outcomes"):
             values = np.where(grid.usable(()), grid.values("value"), np.nan)
             values[np.isinf(values)] = np.nan
             names, found = grid.labels("name"), mean(values)

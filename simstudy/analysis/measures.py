@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mlca.arrays import Floats
+from simstudy.analysis.arguments import require
 from simstudy.analysis.frames import described, with_errors
 from simstudy.analysis.precision import Columns, Z, mean, median, ratio, share_of
-from simstudy.analysis.study import require
 from simstudy.errors import StudyError
 
 MEASURES = [

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mlca import Model
+from simstudy.analysis.arguments import require
 from simstudy.analysis.choosing.criteria import by_criteria
 from simstudy.analysis.choosing.series import by_tests
 from simstudy.analysis.choosing.settings import Decisions, Settings
 from simstudy.analysis.frames import tidy, with_errors
 from simstudy.analysis.precision import Columns, mean, share
-from simstudy.analysis.study import Source, Study, require
+from simstudy.analysis.study import Source, Study
 from simstudy.design.load import Condition
 
 VERDICTS = ("under", "correct", "over", "other", "undecided")

@@ -1,51 +1,30 @@
-"""A study's conditions, and the rows of each as (replication, label) arrays."""
+"""A study's conditions, and the reading of their rows one condition at a time."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from mlca import did_you_mean
-from mlca.arrays import Floats
+from simstudy.analysis.arguments import Where, listed, matching, require
+from simstudy.analysis.grid import Grid
 from simstudy.design.load import Condition, Design
 from simstudy.design.plan import FitPart, OutcomePart, TestPart
 from simstudy.errors import StudyError
 from simstudy.store.reader import Store
-from simstudy.variables import STATUSES
+from simstudy.variables import CRITERIA
 
-UNUSABLE = ("failed", "unconverged")
-Where = Mapping[str, Any]
+# The columns that the common analyses need, so that one reading can serve them all.
+_USUAL = {
+    "fits": (*CRITERIA, "starts", "seconds"),
+    "estimates": ("parameter", "kind", "truth", "estimate", "se", "lower", "upper"),
+    "tests": ("null_true", "statistic", "p_value", "at_floor"),
+    "outcomes": ("name", "value"),
+}
+_WITHIN = {"estimates": "parameter", "outcomes": "name"}
+_MOST_KEPT_BYTES = 128 * 2**20
 _MADE_BY = {"fits": FitPart, "estimates": FitPart, "tests": TestPart, "outcomes": OutcomePart}
-
-
-def require(field: str, value: Any, choices: Iterable[Any]) -> None:
-    choices = list(choices)
-    if value not in choices:
-        hint = did_you_mean(value, choices) if choices else "There is none to choose from."
-        raise StudyError(f"{field} is {value!r}, which is not a choice. {hint}")
-
-
-def listed(value: Any) -> list[Any]:
-    """One value or several, as a list."""
-    return list(value) if pd.api.types.is_list_like(value) else [value]
-
-
-def matching(field: str, wanted: Any, levels: Iterable[Any]) -> list[Any]:
-    """The levels asked for, which the command line spells as text."""
-    spellings: dict[Any, Any] = {}
-    for level in levels:
-        spellings |= {level: level, str(level): level}
-        if isinstance(level, bool | np.bool_):
-            spellings[str(level).lower()] = level
-        elif isinstance(level, float):
-            spellings[f"{level:g}"] = level
-    for each in listed(wanted):
-        require(field, each, spellings)
-    return [spellings[each] for each in listed(wanted)]
 
 
 def narrowed(design: Design, where: Where) -> tuple[dict[str, list[Any]], list[Condition]]:
@@ -67,7 +46,9 @@ class Study:
     """A study's folder, narrowed to some levels of its factors: `where={"clusters": [30, 50]}`."""
 
     def __init__(self, folder: "Source", where: Where | None = None) -> None:
+        self._kept: dict[str, dict[str, Grid]] | None = None
         if isinstance(folder, Study):
+            self._kept = folder._kept
             folder, where = folder.store, {**folder.where, **(where or {})}
         if not isinstance(folder, str | PathLike):
             raise StudyError(f"study is a {type(folder).__name__}; give the study's folder.")
@@ -79,18 +60,37 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({str(self.store.folder)!r}, where={self.where!r})"
 
-    def rows(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Condition, pd.DataFrame]]:
+    def keep_rows(self) -> None:
+        """Keep what is read from now on, up to a limit, for later analyses of the same rows."""
+        self._kept = {table: {} for table in _USUAL}
+
+    def rows(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Condition, pa.Table]]:
         """One condition at a time, so that memory does not grow with the grid."""
-        names = list(dict.fromkeys(["condition", "replication", "part", "status", *columns]))
-        wanted = {
-            condition.id: condition
-            for condition in self.conditions
-            if any(isinstance(part, _MADE_BY[table]) for part in condition.parts.values())
-        }
-        whole = len(wanted) == len(self.design.conditions)
-        filters = None if whole else [("condition", "in", list(wanted))]
-        for frame in self.store.batches(table, names, filters) if wanted else ():
-            yield wanted[frame["condition"].iat[0]], frame
+        names = list(dict.fromkeys(["replication", "part", "status", *columns]))
+        for condition in self.conditions:
+            if any(isinstance(part, _MADE_BY[table]) for part in condition.parts.values()):
+                # Arrow, because making a frame of each condition would double the time.
+                rows = self.store._read_condition(condition.id, table, names, None)
+                if rows.num_rows:
+                    yield condition, rows
+
+    def grids(
+        self, table: str, columns: Sequence[str] | None = None
+    ) -> Iterator[tuple[Condition, Grid]]:
+        """Each condition's rows as arrays: these columns, or the usual ones."""
+        kept = {} if columns or self._kept is None else self._kept[table]
+        held = (each for own in (self._kept or {}).values() for each in own.values())
+        room = _MOST_KEPT_BYTES - sum(grid.nbytes for grid in held)
+        for condition in self.conditions:
+            if grid := kept.get(condition.id):
+                yield condition, grid
+                continue
+            for _, rows in self.only(condition).rows(table, columns or _USUAL[table]):
+                grid = Grid(condition, rows, _WITHIN.get(table))
+                del rows
+                if self._kept is not None and not columns and (room := room - grid.nbytes) > 0:
+                    kept[condition.id] = grid
+                yield condition, grid
 
     def only(self, condition: Condition) -> "Study":
         alone = copy(self)
@@ -103,68 +103,3 @@ Source = str | PathLike[str] | Study
 
 def cells_of(condition: Condition, factors: Mapping[str, Collection[Any]]) -> list[dict[str, Any]]:
     return [cell for cell in condition.cells if all(cell[f] in factors[f] for f in factors)]
-
-
-def checked_statuses(unusable: Collection[str]) -> list[str]:
-    """A failed fit has no numbers, so it is unusable whatever was asked."""
-    for status in listed(unusable):
-        require("unusable", status, STATUSES)
-    return list(dict.fromkeys(["failed", *listed(unusable)]))
-
-
-class Grid:
-    """One condition's rows with a row per replication and a column per part (and `within` label).
-
-    Columns are in the design's order. What is not stored is NaN, and never `present`.
-    """
-
-    def __init__(self, condition: Condition, rows: pd.DataFrame, within: str | None = None) -> None:
-        self._rows = rows
-        places, self.replications = pd.factorize(rows["replication"].to_numpy(), sort=True)
-        codes, names = pd.factorize(rows["part"])
-        order = {key: number for number, key in enumerate(condition.parts)}
-        codes = np.array([order[name] for name in names])[codes]
-        if within:
-            inner, labels = pd.factorize(rows[within])
-            codes = codes * (len(labels) + 1) + inner + 1
-        columns, distinct = pd.factorize(codes, sort=True)
-        self.shape = len(self.replications), len(distinct)
-        self._places = places * len(distinct) + columns
-        self._examples = np.empty(len(distinct), np.intp)
-        self._examples[columns] = np.arange(len(rows))
-        self.parts: list[Any] = [condition.parts[key] for key in self.labels("part")]
-
-    def labels(self, column: str) -> np.ndarray:
-        """For each column of the grid, a stored value that all its rows share."""
-        return np.asarray(self._rows[column].array.take(self._examples))
-
-    def spread(self, values: Any, fill: Any = np.nan) -> np.ndarray:
-        spread = np.full(self.shape, fill)
-        spread.ravel()[self._places] = values
-        return spread
-
-    def values(self, column: str) -> Floats:
-        return self.spread(self._rows[column].to_numpy(np.float64, na_value=np.nan))
-
-    @cached_property
-    def present(self) -> np.ndarray:
-        return self.spread(True, False)
-
-    @cached_property
-    def _statuses(self) -> tuple[np.ndarray, list[str]]:
-        codes, names = pd.factorize(self._rows["status"])
-        return self.spread(codes, -1), list(names)
-
-    def having(self, statuses: Collection[str]) -> np.ndarray:
-        codes, names = self._statuses
-        return np.array([*(name in statuses for name in names), False])[codes]
-
-    def usable(self, unusable: Collection[str]) -> np.ndarray:
-        return self.present & ~self.having(checked_statuses(unusable))
-
-    def fitted(self) -> dict[str, list[str]]:
-        """The columns that name each fit."""
-        return {
-            "model": [part.label for part in self.parts],
-            "estimator": [part.estimator for part in self.parts],
-        }

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mlca.arrays import Floats
+from simstudy.analysis.arguments import UNUSABLE, listed
 from simstudy.analysis.frames import tidy, with_errors
+from simstudy.analysis.grid import Grid
 from simstudy.analysis.precision import Columns, Mean, Z, cautious_error, ratio, share_of, wilson
-from simstudy.analysis.study import UNUSABLE, Grid, Source, Study, listed
+from simstudy.analysis.study import Source, Study
 from simstudy.design.load import Condition
 from simstudy.errors import StudyError
 
@@ -71,10 +73,14 @@ class Tests(NamedTuple):
         return columns | {"replications": rate.n, "lower": lower, "upper": upper}
 
     def labels(self) -> Columns:
-        names = {name: self.grid.labels(name) for name in ("test", "method", "level")}
-        truths = [None if pd.isna(x) else bool(x) for x in self.grid.labels("null_true")]
-        words = {True: "size", False: "power", None: "unknown"}
-        return names | {"measures": [words[truth] for truth in truths]}
+        parts, true = self.grid.parts, self.grid.values("null_true")
+        known = (true == 1).any(axis=0), (true == 0).any(axis=0)
+        return {
+            "test": [part.label for part in parts],
+            "method": [part.method for part in parts],
+            "level": [part.level for part in parts],
+            "measures": np.select(known, ["size", "power"], "unknown"),
+        }
 
 
 def checked_alpha(alpha: float | None) -> None:
@@ -83,10 +89,8 @@ def checked_alpha(alpha: float | None) -> None:
 
 
 def stored_tests(study: Study, unusable: Collection[str]) -> Iterator[tuple[Condition, Tests]]:
-    columns = ["test", "method", "level", "null_true", "statistic", "p_value", "at_floor"]
-    for condition, rows in study.rows("tests", columns):
-        grid, pools = Grid(condition, rows), {}
-        usable = grid.usable(unusable)
+    for condition, grid in study.grids("tests"):
+        usable, pools = grid.usable(unusable), {}
         p_values = np.where(usable, grid.values("p_value"), np.nan)
         for column, part in enumerate(grid.parts):
             if part.method == "warp":

@@ -13,7 +13,7 @@ _LEADERS = 3
 
 
 def findings(results: Results) -> Iterator[str]:
-    selection = results.main_rules(results.frame("selection"))
+    selection = results.main_selection()
     for level, subject in SUBJECTS.items():
         own = selection[(selection["level"] == level) & selection["attainable"].astype(bool)]
         if said := _ranked(own, "correct", ["level"]):

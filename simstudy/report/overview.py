@@ -66,7 +66,7 @@ def summary(
 def main_tables(
     results: Results, by: Sequence[str] | None, parameters: bool = False
 ) -> Iterator[tuple[str, Table]]:
-    frames = {"selection": results.main_rules(results.frame("selection"))}
+    frames = {"selection": results.main_selection()}
     frames["recovery"] = recovery = results.main_kinds(results.frame("recovery"))
     if parameters or results.where.keys() & {"kind", "parameter"}:
         frames["performance"] = results.frame("performance")

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import tomli_w
 
+from simstudy.analysis.arguments import require
 from simstudy.analysis.frames import layout
-from simstudy.analysis.study import Source, require
+from simstudy.analysis.study import Source
 from simstudy.report import narrative
 from simstudy.report.figures.canvas import Chart, NothingToDraw
 from simstudy.report.figures.curves import plot_accuracy, plot_calibration, plot_power
@@ -75,6 +76,7 @@ class _Page:
         self.results, self.numbers = results, count(1)
         self.figure_folder, self.figure_format = figure_folder, figure_format
         self.by: list[str] | None = [] if len(results.study.conditions) > MOST_CONDITIONS else None
+        results.frame("selection")  # The page shows every rule, so the main ones come from it too.
         self.main = dict(main_tables(results, self.by))
 
     def sections(self) -> dict[str, Iterator[Block]]:

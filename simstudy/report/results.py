@@ -8,17 +8,10 @@ from typing import Any
 import pandas as pd
 
 from simstudy import analysis
+from simstudy.analysis.arguments import UNUSABLE, Where, checked_statuses, listed, require
 from simstudy.analysis.choosing.settings import FAILURES, Penalty, Settings
 from simstudy.analysis.frames import average, described, layout, narrow
-from simstudy.analysis.study import (
-    UNUSABLE,
-    Source,
-    Study,
-    Where,
-    checked_statuses,
-    listed,
-    require,
-)
+from simstudy.analysis.study import Source, Study
 from simstudy.report.tables import layouts
 from simstudy.report.tables.table import Table
 from simstudy.report.wording import MAIN_CRITERIA, STORED_CRITERIA, counted
@@ -30,6 +23,7 @@ _KEYS = (
 )
 # Logits restate the shares and probabilities, and are unbounded where those reach 0 or 1.
 _RESTATED = ("threshold", "class_logit", "cluster_class_logit")
+_MAIN_RULES = ("best", "tests", "sequential_tests")
 _LAYOUTS: dict[str, Callable[[pd.DataFrame], Table]] = {
     name: getattr(layouts, name)
     for name in (
@@ -68,6 +62,7 @@ class Results:
             require("where", name, [*whole.factors, "condition", *_KEYS])
         factors = {name: where.pop(name) for name in [*whole.factors, "condition"] if name in where}
         self.study, self.where = Study(whole, factors), where
+        self.study.keep_rows()
         self.unusable = checked_statuses(unusable or UNUSABLE)
         self.settings = Settings(
             rules, criteria, penalties or {}, families, failures, self.unusable, alpha
@@ -79,8 +74,7 @@ class Results:
     def frame(self, name: str) -> pd.DataFrame:
         require("table", name, TABLE_NAMES)
         if name not in self._frames:
-            frame = self._compute(name)
-            self._frames[name] = narrow(frame, {k: v for k, v in self.where.items() if k in frame})
+            self._frames[name] = self._narrowed(self._compute(name))
         return self._frames[name]
 
     def _compute(self, name: str) -> pd.DataFrame:
@@ -104,6 +98,16 @@ class Results:
             options |= self._pairing
         return getattr(analysis, name)(self.study, **options)
 
+    def main_selection(self) -> pd.DataFrame:
+        """`main_rules` of the selection, without the time that the other rules take."""
+        if "selection" in self._frames or self.settings.rules or "rule" in self.where:
+            return self.main_rules(self.frame("selection"))
+        frame = analysis.selection(self.study, **vars(self.settings) | {"rules": _MAIN_RULES})
+        return self.main_rules(self._narrowed(frame))
+
+    def _narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return narrow(frame, {key: value for key, value in self.where.items() if key in frame})
+
     def main_criteria(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Without the less used criteria, unless the user named some."""
         if self.settings.criteria or "criterion" in self.where:
@@ -114,7 +118,7 @@ class Results:
         """The whole grid's best and the tests, unless the user named some rules."""
         if self.settings.rules or "rule" in self.where:
             return frame
-        return frame[frame["rule"].isin(["best", "tests", "sequential_tests"])].drop(columns="rule")
+        return frame[frame["rule"].isin(_MAIN_RULES)].drop(columns="rule")
 
     def main_kinds(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame if "kind" in self.where else frame[~frame["kind"].isin(_RESTATED)]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
 from mlca import Model
 from mlca.arrays import Floats
+from simstudy.analysis.arguments import listed
 from simstudy.analysis.choosing import rules as rule_book
 from simstudy.analysis.choosing.settings import (
     LEVELS,
@@ -16,7 +16,8 @@ from simstudy.analysis.choosing.settings import (
     columns_of,
     settled,
 )
-from simstudy.analysis.study import Grid, Study, listed
+from simstudy.analysis.grid import Grid
+from simstudy.analysis.study import Study
 from simstudy.design.load import Condition
 from simstudy.design.plan import FitPart
 from simstudy.errors import StudyError
@@ -25,26 +26,28 @@ from simstudy.variables import CRITERIA, TABLES
 
 def by_criteria(study: Study, settings: Settings) -> Iterator[tuple[Condition, Decisions]]:
     rules = [rule for rule in rule_book.RULES if settings.uses(rule)]
-    if rules:
-        names = (name for rule in rules for name in settings.criteria_of(rule))
-        needed = list(dict.fromkeys(part for name in names for part in name.split("/")))
-        columns = [name for name in needed if name in CRITERIA]
-        columns += list(TABLES["fits"]) if settings.penalties else []
-        for condition, rows in study.rows("fits", columns):
-            grid = Grid(condition, rows)
-            values = {name: _criterion(name, grid, rows, settings) for name in needed}
-            for found in _in_condition(condition, grid, values, rules, settings):
-                yield condition, found
+    for condition, grid, values in _values(study, settings) if rules else ():
+        for found in _in_condition(condition, grid, values, rules, settings):
+            yield condition, found
 
 
-def _criterion(name: str, grid: Grid, rows: pd.DataFrame, settings: Settings) -> Floats:
-    if name in CRITERIA:
-        return grid.values(name)
-    penalty = settings.penalties[name]
-    charge = penalty(rows) if callable(penalty) else penalty * rows["n_parameters"]
-    if np.shape(charge) != (len(rows),):
-        raise StudyError(f"penalties has {name!r}, which must give one number for each fit.")
-    return grid.spread(np.asarray(charge, float)) - 2 * grid.values("loglik")
+def _values(
+    study: Study, settings: Settings
+) -> Iterator[tuple[Condition, Grid, dict[str, Floats]]]:
+    """The stored criteria, and those of the user's penalties."""
+    if not settings.penalties:
+        for condition, grid in study.grids("fits"):
+            yield condition, grid, {name: grid.values(name) for name in CRITERIA}
+        return
+    for condition, rows in study.rows("fits", list(TABLES["fits"])):
+        grid, fits = Grid(condition, rows), rows.to_pandas()
+        values = {name: grid.values(name) for name in CRITERIA}
+        for name, penalty in settings.penalties.items():
+            charge = penalty(fits) if callable(penalty) else penalty * fits["n_parameters"]
+            if np.shape(charge) != (len(fits),):
+                raise StudyError(f"penalties has {name!r}, which must give a number for each fit.")
+            values[name] = grid.spread(np.asarray(charge, float)) - 2 * grid.values("loglik")
+        yield condition, grid, values
 
 
 def _in_condition(

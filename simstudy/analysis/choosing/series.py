@@ -8,9 +8,11 @@ import numpy as np
 
 from mlca import Model
 from mlca.arrays import Floats, Integers
+from simstudy.analysis.arguments import listed
 from simstudy.analysis.choosing import rules as rule_book
 from simstudy.analysis.choosing.settings import LEVELS, Decisions, Settings, columns_of, settled
-from simstudy.analysis.study import Grid, Study, listed
+from simstudy.analysis.grid import Grid
+from simstudy.analysis.study import Study
 from simstudy.analysis.testing import stored_tests
 from simstudy.design.load import Condition
 from simstudy.design.plan import TestPart

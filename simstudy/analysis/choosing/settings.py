@@ -9,8 +9,9 @@ import pandas as pd
 
 from mlca import Model
 from mlca.arrays import Integers
+from simstudy.analysis.arguments import UNUSABLE, checked_statuses, listed, require
 from simstudy.analysis.choosing import rules as rule_book
-from simstudy.analysis.study import UNUSABLE, Grid, checked_statuses, listed, require
+from simstudy.analysis.grid import Grid
 from simstudy.analysis.testing import checked_alpha
 from simstudy.errors import StudyError
 from simstudy.variables import CRITERIA, TABLES

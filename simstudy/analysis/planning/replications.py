@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 import simstudy
+from simstudy.analysis.arguments import Where, require
 from simstudy.analysis.estimation import performance
 from simstudy.analysis.frames import narrow, tidy
 from simstudy.analysis.means import outcomes
 from simstudy.analysis.precision import cautious_error
 from simstudy.analysis.selecting import selection
-from simstudy.analysis.study import Study, Where, narrowed, require
+from simstudy.analysis.study import Study, narrowed
 from simstudy.analysis.testing import rejection
 from simstudy.design.schema import MAX_REPLICATIONS
 from simstudy.errors import StudyError

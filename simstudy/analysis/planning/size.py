@@ -12,11 +12,12 @@ from typing import Any
 import pandas as pd
 
 import simstudy
+from simstudy.analysis.arguments import require
 from simstudy.analysis.choosing.settings import Settings
 from simstudy.analysis.frames import factor_names, narrow
 from simstudy.analysis.precision import wilson
 from simstudy.analysis.selecting import selection
-from simstudy.analysis.study import Study, require
+from simstudy.analysis.study import Study
 from simstudy.analysis.testing import rejection
 from simstudy.design.load import Design, DesignSource, load_design
 from simstudy.errors import StudyError

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from simstudy.analysis.arguments import require
 from simstudy.analysis.frames import average, described, layout
 from simstudy.analysis.precision import Z, wilson
-from simstudy.analysis.study import require
 from simstudy.report.figures import canvas
 from simstudy.report.figures.canvas import FONT, Chart, Plottable, literal
 from simstudy.report.wording import series_names, worded

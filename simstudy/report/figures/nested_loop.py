@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from simstudy.analysis.arguments import require
 from simstudy.analysis.frames import in_order, layout
-from simstudy.analysis.study import require
 from simstudy.report.figures import canvas
 from simstudy.report.figures.canvas import FONT, Chart, Plottable, literal
 from simstudy.report.wording import series_names, worded

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import mlca
+from simstudy.analysis.arguments import require
 from simstudy.analysis.frames import to_xarray
-from simstudy.analysis.study import require
 from simstudy.report.tables.table import Table
 from simstudy.report.tables.terminal import text
 
