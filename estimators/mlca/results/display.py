@@ -76,7 +76,7 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
     def cells(column: pd.Series) -> list[str]:
         if column.dtype.kind != "f":
             return list(map(str, column))
-        if column.name == "p_value":
+        if str(column.name).endswith("p_value"):
             return list(map(p_value, column))
         decimals = column.name in (
             "estimate",

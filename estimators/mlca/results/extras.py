@@ -1,7 +1,8 @@
 """The tables and tests that a summary shows on request, each named after its function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,14 @@ import pandas as pd
 
 import mlca
 from mlca.arrays import Seed
+from mlca.data.dataset import MISSING
 from mlca.data.roles import Names, as_names
 from mlca.engine.search import SAME_MAXIMUM
 from mlca.errors import ModelError, did_you_mean
+from mlca.inference.absolute import AbsoluteFit, absolute_fit, degrees_of_freedom
 from mlca.inference.uncertainty import Errors
+from mlca.results.display import degrees
+from mlca.results.fit import Fit
 
 Wanted = Errors | Literal["none"] | None
 
@@ -24,6 +29,7 @@ _TABLES: dict[str, tuple[str, ...]] = {
     "separation": (),
     "bivariate_residuals": (),
     "cluster_residuals": (),
+    "absolute_fit": (),
     "bootstrap_fit": ("draws", "seed"),
     "class_shares": ("errors",),
     "cluster_class_shares": ("errors",),
@@ -35,6 +41,8 @@ _TABLES: dict[str, tuple[str, ...]] = {
     "invariance_test": ("seed",),
     "equal_shares_test": ("errors", "seed"),
 }
+# With missing answers, the saturated model of a larger table takes far longer than the fit.
+_QUICK_CELLS = 1024
 _TEST_COLUMNS = ("method", "statistic", "df", "draws", "exceedances", "p_value", "at_floor")
 
 
@@ -67,10 +75,23 @@ class Request:
             if found.empty:
                 raise ModelError(f"show names {name}, which this model has none of; leave it out.")
             return found
+        if isinstance(found, AbsoluteFit):
+            return pd.DataFrame(
+                [asdict(found) | {"df": degrees(found.df)}], pd.Index(["all"], name="of")
+            )
         tests = {"all": found}
         if isinstance(found, mlca.EqualSharesTest):
             tests |= zip(fit.class_names, found.by_class, strict=True)
         return test_table(tests, "of")
+
+
+def quick_absolute_fit(fit: Fit) -> AbsoluteFit:
+    df, cells = degrees_of_freedom(fit.parameters), prod(fit.parameters.variables.category_counts)
+    if df is not None and cells > _QUICK_CELLS and (fit.data.responses == MISSING).any():
+        return AbsoluteFit(
+            df=df, note="G² is slow for a large table with gaps; ask for absolute_fit."
+        )
+    return absolute_fit(fit)
 
 
 def test_table(tests: dict[str, Any], label: str) -> pd.DataFrame:

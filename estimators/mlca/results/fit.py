@@ -148,8 +148,10 @@ class Fit:
 
     @cached_property
     def table_fit(self) -> dict[str, Any]:
-        """The fields of `absolute_fit`, which a saved fit keeps."""
-        return asdict(self.absolute_fit())
+        """The fields of `absolute_fit` where it is quick, which a saved fit keeps."""
+        from mlca.results.extras import quick_absolute_fit
+
+        return asdict(quick_absolute_fit(self))
 
     @property
     def cautions(self) -> list[str]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 def plain(value: Any) -> Any:
     """Lists, dicts and Python scalars, with None for a number that is not finite."""
+    if isinstance(value, np.ndarray) and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

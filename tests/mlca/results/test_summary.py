@@ -106,3 +106,11 @@ def test_maxima_are_counted():
 
 def test_the_slope_of_a_covariate_in_dollars_is_not_shown_as_zero():
     assert [number(value) for value in (2.5e-6, 0.25, -0.0)] == ["2.5e-06", "0.250", "0.000"]
+
+
+def test_g2_of_a_large_table_with_gaps_waits_to_be_asked_for():
+    rows = survey()[ITEMS].to_numpy()[:60]
+    frame = pd.DataFrame(np.hstack([rows, rows[::-1], np.roll(rows, 1, 0)])).add_prefix("y")
+    fit = mlca.fit(frame, list(frame), 1)
+    assert "ask for absolute_fit" in text_of(fit) and fit.table_fit["df"] == 2**15 - 16
+    assert f"{fit.absolute_fit().g2:.3f}" in text_of(fit, show="absolute_fit")

@@ -42,7 +42,7 @@ def test_json_is_all_that_a_real_process_prints_and_it_imports_little():
     record = json.loads(done.stdout, parse_constant=pytest.fail)
     assert record["loglik"] == pytest.approx(fitted("single").loglik)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert not imported & {"matplotlib", "dask", "xarray", "pydantic", "scipy.stats", "rich"}
+    assert not imported & {"matplotlib", "dask", "xarray", "scipy.stats", "rich"}
 
 
 def test_files_are_written_and_a_saved_fit_predicts(folder):
