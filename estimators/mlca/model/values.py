@@ -97,7 +97,7 @@ def _rows(given: Values, key: str) -> list[Any]:
     if key not in given:
         return []
     value = given[key]
-    rows = next(iter(value.values()), None) if isinstance(value, Mapping) else value
+    rows: Any = next(iter(value.values()), None) if isinstance(value, Mapping) else value
     if not is_list(rows) or not len(rows):
         raise ModelError(f"{key} is {shown(value)}; give a list with an entry for each class.")
     return list(rows)
@@ -123,9 +123,7 @@ def _variables(given: Values) -> Variables:
         raise ModelError("item_probabilities is absent; give it, or means for continuous items.")
     if items and len(row) != len(items):
         raise ModelError(f"items has {len(items)}, but item_probabilities has {len(row)} in a row.")
-    labels: Any = given.get(
-        "categories", [range(len(cell) if is_list(cell) else 2) for cell in row]
-    )
+    labels = given.get("categories", [range(len(cell) if is_list(cell) else 2) for cell in row])
     if not is_list(labels) or len(labels) != len(items) or not all(map(is_list, labels)):
         raise ModelError(f"categories is {shown(labels)}; give a list of labels for each item.")
     if any(len(each) < 2 for each in labels):
