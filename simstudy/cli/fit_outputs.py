@@ -19,7 +19,7 @@ class Outputs(NamedTuple):
     def files(self) -> list[Path]:
         return [path.expanduser() for path in self[:3] if path is not None]
 
-    def check(self, *inputs: Path | None) -> None:
+    def check(self, *inputs: Path | None, overwrite: bool) -> None:
         """Before a long fit: each file can be written, and harms no input or other output."""
         taken = [path.expanduser() for path in inputs if path is not None]
         for path in self.files:
@@ -32,6 +32,8 @@ class Outputs(NamedTuple):
             taken.append(path)
         for table in filter(None, (self.posteriors, self.cluster_posteriors)):
             mlca.table_format(table)
+            if table.expanduser().exists() and not overwrite:
+                raise mlca.DataError(f"{table} exists; choose another name, or add --overwrite.")
         if self.plots is not None and self.plots.is_file():
             raise mlca.DataError(f"{self.plots} is a file; name a folder for the plots.")
 

@@ -39,6 +39,7 @@ Encoding = Annotated[Text, _option("NAME", "A text file's encoding.")]
 Separator = Annotated[Text, _option("CHAR", "What separates columns.")]
 Decimal = Annotated[Text, _option("CHAR", "The decimal mark.")]
 HeaderRow = Annotated[Number, _option("N", "The row of the column names.")]
+Overwrite = Annotated[bool, _switch("--overwrite", "Replace a table of posteriors that exists.")]
 
 
 def fit(
@@ -119,12 +120,13 @@ def fit(
     posteriors: Annotated[File, _option("FILE", "Write each row's class probabilities.")] = None,
     cluster_posteriors: Annotated[File, _option("FILE", "Write each cluster's.")] = None,
     plots: Annotated[File, _option("DIR", "Write the plots that apply.")] = None,
+    overwrite: Overwrite = False,
     as_json: Annotated[bool, _switch("--json", "Print one JSON object.")] = False,
 ) -> None:
     """Fit a latent class model to a data file, or compare several."""
     options = {name: value for name, value in locals().items() if name not in _OWN}
     outputs = Outputs(save, posteriors, cluster_posteriors, plots)
-    outputs.check(file, start)
+    outputs.check(file, start, overwrite=overwrite)
     arranging = {name: options.pop(name) for name in _ARRANGING}
     showing = {name: value for name in _SHOWING if (value := options.pop(name)) is not None}
     if classes is None and families is None:
@@ -163,7 +165,7 @@ def fit(
 _ARRANGING = ("class_order", "class_names", "cluster_class_order", "cluster_class_names")
 _SHOWING = ("errors", "show", "reference", "draws")
 _OWN = {"file", "families", "bootstrap", "vlmr", "criterion", "as_json"}
-_OWN |= {"save", "posteriors", "cluster_posteriors", "plots"}
+_OWN |= {"save", "posteriors", "cluster_posteriors", "plots", "overwrite"}
 
 
 def predict(
@@ -179,10 +181,11 @@ def predict(
     separator: Separator = None,
     decimal: Decimal = None,
     header_row: HeaderRow = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the class probabilities of new rows under a saved fit."""
     options = {key: value for key, value in locals().items() if key not in ("saved", "file", "to")}
-    Outputs(posteriors=to).check(file, saved)
+    Outputs(posteriors=to).check(file, saved, overwrite=options.pop("overwrite"))
     _import_the_estimator()
     table = mlca.load(saved).predict(file, **options)
     mlca.write_table(table, to)

@@ -209,7 +209,7 @@ class Comparison:
             {
                 "parameters": table["n_parameters"],
                 "log L": table["loglik"].map(fixed),
-                **({} if "df" not in table else absolute),
+                **({} if any(each["df"] is None for each in found) else absolute),
                 "entropy": table["entropy"].map(fixed),
                 "smallest class": table["smallest_class"].map(fixed),
                 "hits": [f"{fit.search.hits}/{fit.search.starts}" for fit in self.fits],

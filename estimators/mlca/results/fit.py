@@ -19,7 +19,7 @@ from mlca.inference.information import Information, information
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, uncertainty
 from mlca.model.parameters import Parameters
 from mlca.model.specification import Model
-from mlca.results.forwarding import Forwarded
+from mlca.results.forwarding import FitStatistics
 from mlca.results.labels import checked_names, checked_order, default_names
 from mlca.results.origin import Origin, SampleFacts, sample_facts
 
@@ -32,7 +32,7 @@ Status = Literal["ok", "boundary", "unreplicated", "unconverged", "failed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FitStatistics):
     """Estimates and all that follows from them.
 
     `separating` names the covariate columns that predict a class perfectly. `quadrature_error` is
@@ -101,10 +101,13 @@ class Fit:
 
     @cached_property
     def posterior(self) -> Posterior:
-        found = Problem(self.data, self.model).posterior(self.parameters, self.quadrature_points)
         if self.status == "failed":
-            return Posterior(*(np.full_like(part, np.nan) for part in vars(found).values()))
-        return found
+            rows, clusters = len(self.data), self.n_clusters or 0
+            classes, uppers = self.model.classes, self.model.cluster_classes
+            persons = (rows, classes), (rows, uppers, classes)
+            shapes = *persons, (clusters, uppers), (clusters, classes), (clusters,)
+            return Posterior(*(np.full(shape, np.nan) for shape in shapes))
+        return Problem(self.data, self.model).posterior(self.parameters, self.quadrature_points)
 
     @cached_property
     def prevalence(self) -> Floats:
@@ -128,6 +131,8 @@ class Fit:
 
     @cached_property
     def cluster_entropy(self) -> float:
+        if self.model.cluster_classes == 1:
+            return np.nan
         posterior = self.posterior.cluster_classes
         entropy = classification_entropy(posterior, np.ones(len(posterior)))
         return relative_entropy(entropy, len(posterior), self.model.cluster_classes)
@@ -297,26 +302,3 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-    absolute_fit = Forwarded()
-    bootstrap_fit = Forwarded()
-    bivariate_residuals = Forwarded()
-    cluster_residuals = Forwarded()
-    wald_test = Forwarded()
-    covariate_tests = Forwarded()
-    invariance_test = Forwarded()
-    equal_shares_test = Forwarded()
-    odds_ratios = Forwarded()
-    item_effects = Forwarded()
-    random_effects = Forwarded()
-    class_shares = Forwarded()
-    cluster_class_shares = Forwarded()
-    cluster_effects = Forwarded()
-    classification_table = Forwarded()
-    separation = Forwarded()
-    diagnose = Forwarded()
-    plot_profiles = Forwarded()
-    plot_class_shares = Forwarded()
-    plot_odds_ratios = Forwarded()
-    plot_cluster_effects = Forwarded()
-    plot_maxima = Forwarded()

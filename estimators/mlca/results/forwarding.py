@@ -15,3 +15,30 @@ class Forwarded:
 
     def __get__(self, result: Any, owner: type | None = None) -> Callable[..., Any]:
         return self if result is None else MethodType(getattr(mlca, self.name), result)  # type: ignore[return-value]
+
+
+class FitStatistics:
+    """The tests, tables and plots of a `Fit`."""
+
+    absolute_fit = Forwarded()
+    bootstrap_fit = Forwarded()
+    bivariate_residuals = Forwarded()
+    cluster_residuals = Forwarded()
+    wald_test = Forwarded()
+    covariate_tests = Forwarded()
+    invariance_test = Forwarded()
+    equal_shares_test = Forwarded()
+    odds_ratios = Forwarded()
+    item_effects = Forwarded()
+    random_effects = Forwarded()
+    class_shares = Forwarded()
+    cluster_class_shares = Forwarded()
+    cluster_effects = Forwarded()
+    classification_table = Forwarded()
+    separation = Forwarded()
+    diagnose = Forwarded()
+    plot_profiles = Forwarded()
+    plot_class_shares = Forwarded()
+    plot_odds_ratios = Forwarded()
+    plot_cluster_effects = Forwarded()
+    plot_maxima = Forwarded()

@@ -66,6 +66,15 @@ def test_a_dropped_row_keeps_its_line_in_the_posteriors():
     assert pd.read_csv("p.csv")["class"].isna().tolist() == [row == 3 for row in range(600)]
 
 
+def test_a_table_that_exists_is_replaced_only_on_request(folder):
+    (folder / "p.csv").write_text("mine")
+    with pytest.raises(mlca.DataError, match="--overwrite"):
+        run(f"{FIT} --classes 2 --posteriors p.csv")
+    assert (folder / "p.csv").read_text() == "mine"
+    run(f"{FIT} --classes 2 --posteriors p.csv --overwrite")
+    assert len(pd.read_csv("p.csv")) == 600
+
+
 def test_a_range_compares_and_writes_the_chosen_fit():
     record = json.loads(run(f"{FIT} --classes 1-3 --json --save best.json --criterion caic"))
     assert [model["classes"] for model in record["models"]] == [1, 2, 3]
@@ -75,7 +84,7 @@ def test_a_range_compares_and_writes_the_chosen_fit():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--classes 2 --posteriors survey.csv", "is an input"),
+        ("--classes 2 --posteriors survey.csv --overwrite", "is an input"),
         ("--classes 2 --save ./link.csv", "is an input"),
         ("--classes 2 --posteriors p.csv --save p.csv", "another output"),
         ("--classes 2 --posteriors absent/p.csv", "folder that exists"),
