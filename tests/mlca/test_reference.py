@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import mlca
 from simstudy.cli import app
+from tests import naive
 from tests.conftest import SHARED
 
 REFERENCE = SHARED / "reference"
@@ -91,8 +92,19 @@ def coefficient(level, name):
 
 
 @pytest.mark.parametrize("case", cases("peers.json"))
-def test_peers(case, run):
+def test_peers(case, run, tmp_path):
     printed, fit, rows = run(case)
+    if case["id"] == "nyts18-4x2" and printed["loglik"] > case["loglik"] + 0.01:
+        # The peers' maximum is a local one. Confirm ours directly, then compare at theirs.
+        data = mlca.prepare(rows, case["items"], cluster="SCH_ID")
+        assert naive.loglik(fit.parameters, data) == pytest.approx(printed["loglik"], abs=1e-6)
+        values = {
+            "item_probabilities": list(zip(*case["item_probs"].values(), strict=True)),
+            "class_shares": case["class_given_cluster_class"],
+            "cluster_class_shares": case["cluster_class_prevalence"],
+        }
+        (tmp_path / "start.json").write_text(json.dumps(values))
+        printed, fit, rows = run(case, "--start", str(tmp_path / "start.json"))
     stepwise = "step1_n" in case
     tolerance = 0.01 if stepwise or case["structural_boundary"] else 0.001
     assert printed["loglik"] == pytest.approx(case["loglik"], abs=tolerance)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import mlca
+from mlca.engine.quadrature import search_points
 from tests.mlca.schools import ITEMS, STRUCTURES, fitted, survey
 
 
@@ -63,7 +64,8 @@ def test_the_file_holds_nothing_of_any_person(file):
 
 
 def test_a_failed_fit_is_saved_as_failed(file):
-    replace(fitted("normal"), loglik=np.nan).save(file)
+    fit = fitted("normal")
+    replace(fit, loglik=np.nan, quadrature_points=search_points(fit.model)).save(file)
     assert mlca.load(file).status == "failed"
     assert "no estimates" in str(mlca.load(file))
 

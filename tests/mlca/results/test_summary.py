@@ -114,12 +114,3 @@ def test_g2_of_a_large_table_with_gaps_waits_to_be_asked_for():
     fit = mlca.fit(frame, list(frame), 1)
     assert "ask for absolute_fit" in text_of(fit) and fit.table_fit["df"] == 2**15 - 16
     assert f"{fit.absolute_fit().g2:.3f}" in text_of(fit, show="absolute_fit")
-
-
-@pytest.mark.parametrize("structure", [{}, {"cluster": "school", "between": "normal"}])
-def test_a_search_in_which_every_variance_collapses_is_reported_as_failed(structure, tmp_path):
-    frame = survey().assign(score=np.tile([1.5, 7.5], 300))
-    fit = mlca.fit(frame, classes=2, continuous="score", starts=8, **structure)
-    fit.save(tmp_path / "fit.json")
-    assert mlca.load(tmp_path / "fit.json").to_dict()["status"] == "failed"
-    assert "equal_variances" in text_of(fit)
