@@ -20,7 +20,7 @@ import simstudy
 from benchmarks.tables import figure, table
 from benchmarks.timing import SIMSTUDY
 from simstudy.execute import planner
-from simstudy.execute.dask_pool import local_pool
+from simstudy.execute.local import local_pool
 
 PLAIN_LOOP = """
 import sys, simstudy

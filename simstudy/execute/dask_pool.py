@@ -1,15 +1,11 @@
-"""Tasks on dask.distributed: a private cluster on this machine, or an existing scheduler."""
+"""Tasks on dask.distributed: a scheduler of the run's own, or an existing one."""
 
 import logging
-import os
 import queue
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.machinery import ModuleSpec
 from typing import Any
 
 import dask
@@ -133,25 +129,6 @@ def private_scheduler(host: str, security: Security | None, **options: Any) -> I
 
 
 @contextmanager
-def local_pool(workers: int) -> Iterator[DaskPool]:
-    """Worker processes on loopback. A one-time TLS key keeps out the machine's other users."""
-    with (
-        _unguarded_main(),
-        _restored_environment(),
-        # Dask's default folder is shared between users, and workers import from it.
-        tempfile.TemporaryDirectory(prefix="simstudy-", ignore_cleanup_errors=True) as private,
-        dask.config.set({"temporary-directory": private, "distributed.scheduler.worker-ttl": None}),
-        private_scheduler(
-            LOOPBACK, Security.temporary(), n_workers=workers, memory_limit=0
-        ) as client,
-    ):
-        try:
-            yield DaskPool(client, "The worker processes do not start; try --workers 0.")
-        finally:
-            _stop_workers(client.cluster)
-
-
-@contextmanager
 def scheduler_pool(scheduler: "str | Client") -> Iterator[DaskPool]:
     advice = "Start some with `dask worker ADDRESS --nthreads 1 --nworkers N`."
     if not isinstance(scheduler, str):
@@ -168,14 +145,6 @@ def scheduler_pool(scheduler: "str | Client") -> Iterator[DaskPool]:
         yield DaskPool(client, advice)
 
 
-def _stop_workers(cluster: LocalCluster) -> None:
-    """Dask would wait for running tasks. A kill is safe at any moment, and Ctrl-C stays quick."""
-    for nanny in list(cluster.workers.values()):
-        nanny.status = Status.closing_gracefully  # Otherwise it would start another process.
-        if nanny.process and nanny.process.process:
-            cluster.sync(nanny.process.process.kill)
-
-
 @contextmanager
 def _silenced_dask() -> Iterator[None]:
     """Dask logs a traceback for every lost worker, and its own `silence_logs` ends too early."""
@@ -185,31 +154,3 @@ def _silenced_dask() -> Iterator[None]:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         yield
-
-
-@contextmanager
-def _unguarded_main() -> Iterator[None]:
-    """Keep worker processes from importing the user's script, which would run it again.
-
-    multiprocessing skips a main module whose name is `__main__`.
-    """
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
-
-
-@contextmanager
-def _restored_environment() -> Iterator[None]:
-    """Dask limits its workers' threads by changing this process's environment."""
-    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
-    before = {name: os.environ.get(name) for name in names}
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value

@@ -5,7 +5,7 @@ import shlex
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -150,6 +150,7 @@ def job_pool(cluster: Cluster, folder: Path, scratch: Path) -> Iterator[DaskPool
         *(_tls_flags(security, scratch / "tls") if security else ()),
     ]
     host = _host(cluster)
+    _allow_many_connections()
     advice = (
         f"The jobs may still be queued. If they have run, read {folder / 'logs'}; if the nodes "
         f"cannot reach {host}, set `interface` in the cluster settings or use `submit --array`."
@@ -162,6 +163,15 @@ def job_pool(cluster: Cluster, folder: Path, scratch: Path) -> Iterator[DaskPool
             yield DaskPool(client, advice, fleet.replace_ended)
         finally:
             fleet.cancel()
+
+
+def _allow_many_connections() -> None:
+    """Each worker holds several, and the usual limit is 1,024 open files."""
+    import resource
+
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _host(cluster: Cluster) -> str:

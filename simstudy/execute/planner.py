@@ -14,7 +14,7 @@ from simstudy.execute.task import Death, Finished
 from simstudy.store.batch import Work, joined
 
 # Seconds of work in a batch. Shorter ones cost overhead and files; longer ones lose more to a kill.
-SHORTEST_BATCH = 1.0
+SHORTEST_BATCH = 2.0
 LONGEST_BATCH = 300.0
 _FIRST_BATCH = 0.3
 # A study has about this many batches, if that leaves each worker from 10 to 100.

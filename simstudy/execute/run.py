@@ -28,7 +28,6 @@ from simstudy.messages import warn
 from simstudy.store.batch import Work
 from simstudy.store.ledger import Ledger
 from simstudy.store.reader import Store
-from simstudy.store.rewrite import drop_failures
 from simstudy.store.runs import HEARTBEAT_SECONDS, RunRecord
 from simstudy.store.verify import heal
 
@@ -119,6 +118,8 @@ def _missing_work(ledger: Ledger, wanted: list[Work], retry_failed: bool) -> lis
     missing = []
     for work in wanted:
         if retry_failed:
+            from simstudy.store.rewrite import drop_failures  # It brings Arrow and pandas.
+
             drop_failures(ledger, work)
         missing += work.without(ledger.done(work.condition).values())
     return missing
@@ -131,7 +132,8 @@ def _pool(
         return nullcontext(InProcessPool())
     from dask.system import CPU_COUNT
 
-    from simstudy.execute.dask_pool import local_pool, scheduler_pool
+    from simstudy.execute.dask_pool import scheduler_pool
+    from simstudy.execute.local import local_pool
 
     if scheduler is not None:
         return scheduler_pool(scheduler)

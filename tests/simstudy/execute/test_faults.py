@@ -22,14 +22,19 @@ from pathlib import Path
 
 def outcome(case):
     if Path(__file__).with_name("slow").exists():
-        time.sleep(0.1)
+        time.sleep(0.25)
     return case.random.random()
 """
 
 
 def start(*words):
     return subprocess.Popen(
-        [*COMMAND, *map(str, words)], stderr=subprocess.PIPE, text=True, start_new_session=True
+        [*COMMAND, *map(str, words)],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and the tests may be one.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -104,11 +109,17 @@ def torment(tmp_path, faults, replications):
 
 
 def test_a_few_kills(tmp_path):
-    torment(tmp_path, ["worker", "driver", "interrupt"], replications=120)
+    torment(tmp_path, ["worker", "driver", "interrupt"], replications=60)
+
+
+def test_control_c_while_the_workers_start(tmp_path):
+    process = start("run", "first-study", "--out", tmp_path, "--workers", 1)
+    wait_until(lambda: workers_of(process))
+    press_control_c(process, None)
 
 
 @pytest.mark.slow
 def test_fifty_kills(tmp_path):
     faults = random.Random(1).choices(list(FAULTS), weights=[5, 2, 2, 1], k=56)
     assert len(faults) - Counter(faults)["interrupt"] >= 50
-    torment(tmp_path, faults, replications=4000)
+    torment(tmp_path, faults, replications=900)

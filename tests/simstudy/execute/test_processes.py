@@ -4,6 +4,8 @@ import os
 import socket
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 from contextlib import contextmanager
 
 import psutil
@@ -13,7 +15,7 @@ from distributed import Client, Security
 import simstudy
 from simstudy import StudyError
 from simstudy.execute import driver
-from simstudy.execute.dask_pool import local_pool
+from simstudy.execute.local import local_pool
 from tests.simstudy.studies import (
     assert_same,
     plain,
@@ -65,9 +67,6 @@ def test_a_script_without_a_main_guard_gives_the_same_numbers_on_two_workers(tmp
 
 
 def test_the_local_cluster_is_on_loopback_and_admits_no_stranger():
-    import urllib.error
-    import urllib.request
-
     with local_pool(1) as pool:
         address = pool._client.scheduler.address
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]

@@ -47,7 +47,7 @@ def test_a_submitted_study_equals_a_local_run(tmp_path, reference, how):
 
 
 def test_workers_use_tls_retire_in_time_and_are_replaced(tmp_path):
-    out, design = tmp_path / "out", with_outcome(tmp_path, PACED, replications=1000)
+    out, design = tmp_path / "out", with_outcome(tmp_path, PACED, replications=500)
     run_here(design, tmp_path / "calm", allow_code=True)
     (tmp_path / "slow").touch()
     cluster = written(tmp_path / "c.toml", SETTINGS | {"walltime": "00:01:00"})

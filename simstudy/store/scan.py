@@ -1,0 +1,84 @@
+"""Reading a table's files, even while other processes add and replace them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from mlca import did_you_mean
+from simstudy.errors import StudyError
+from simstudy.store.batch import Batch
+from simstudy.store.ledger import Ledger
+from simstudy.variables import TABLES, arrow_schema
+
+_FORMAT = ds.ParquetFileFormat(
+    default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+)
+
+
+class Scan:
+    """Some columns and rows of one table."""
+
+    def __init__(
+        self, ledger: Ledger, table: str, columns: Sequence[str] | None, filters: list[Any] | None
+    ) -> None:
+        _require("table", [table], TABLES)
+        self._ledger, self._table, self._filters = ledger, table, filters or []
+        self._names = list(columns or TABLES[table])
+        used = self._names + [name for name, *_ in self._filters]
+        _require(f"column of {table}", used, TABLES[table])
+
+    def whole(self, conditions: Iterable[str]) -> pa.Table:
+        empty = arrow_schema(self._table).empty_table().select(self._names)
+        return pa.concat_tables([empty, *self.by_condition(conditions)])
+
+    def by_condition(self, conditions: Iterable[str]) -> Iterator[pa.Table]:
+        # The files of conditions that cannot pass the filters stay unopened.
+        wanted = pa.table({"condition": list(conditions)})
+        if relevant := [term for term in self._filters if term[0] == "condition"]:
+            wanted = wanted.filter(pq.filters_to_expression(relevant))
+        for condition in wanted["condition"].to_pylist():
+            rows = self._read_steadily(condition)
+            if rows.num_rows:
+                yield rows
+
+    def _read_steadily(self, condition: str) -> pa.Table:
+        retries = 3  # A pending file moves once, perhaps just as it is opened.
+        while True:
+            view = self._ledger.view(condition)
+            try:
+                return self._read(view)
+            except (OSError, pa.ArrowInvalid):
+                if view == self._ledger.view(condition):  # Otherwise the files were moving.
+                    retries -= 1
+                if not retries:
+                    for batch, pending in view.items():
+                        self._ledger.contents(batch, pending)  # Names the damaged file.
+                    raise
+
+    def _read(self, view: dict[Batch, Path | None]) -> pa.Table:
+        # Batches of one set of parts cannot interleave, so they are in order already.
+        order = ["replication", "part"] if len({batch.digest for batch in view}) > 1 else []
+        dataset = ds.dataset(list(map(str, self._paths(view))), arrow_schema(self._table), _FORMAT)
+        expression = pq.filters_to_expression(self._filters) if self._filters else None
+        rows = dataset.to_table(list(dict.fromkeys(self._names + order)), expression)
+        if order:
+            rows = rows.sort_by([(name, "ascending") for name in order])
+        return rows.select(self._names)
+
+    def _paths(self, view: dict[Batch, Path | None]) -> Iterator[Path]:
+        for batch, pending in view.items():
+            path = self._ledger.table_path(batch, self._table)
+            if pending and (waiting := pending / f"{batch.token}.{self._table}").exists():
+                yield waiting
+            elif path.exists() or self._table in self._ledger.receipt(batch, pending)["files"]:
+                yield path
+
+
+def _require(what: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise StudyError(f"{name!r} is not a {what}. {did_you_mean(name, known)}")
