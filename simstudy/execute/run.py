@@ -33,6 +33,9 @@ from simstudy.store.verify import heal
 
 MAX_LOCAL_WORKERS = 1024
 _LOCAL_STALL_LIMIT = 600.0
+_FAILURE_ADVICE = (
+    "\nThe `message` of a failed row says why; see also `simstudy replay` and `retry`."
+)
 
 
 def run(
@@ -87,7 +90,8 @@ def run(
                     drive(planner, pool, template, _with_heartbeat(record, show), stall_limit)
     store = Store(folder)
     if not quiet:
-        print(store.progress().headline, file=sys.stderr)
+        progress = store.progress()
+        print(progress.headline + _FAILURE_ADVICE * bool(progress.failed), file=sys.stderr)
     return store
 
 
