@@ -63,7 +63,7 @@ def recovery(study: Source, *, unusable: Collection[str] = UNUSABLE) -> pd.DataF
         for condition, grid, found in stored_estimates(study, unusable):
             groups: dict[tuple[str, ...], list[int]] = {}
             # Kinds with no true value in this model have nothing to recover.
-            judged = np.isfinite(grid.values("truth")).any(axis=0)
+            judged = np.isfinite(grid.values("truth")).sum(axis=0) > 0
             for column, key in enumerate(
                 zip(*grid.fitted().values(), grid.labels("kind"), strict=True)
             ):

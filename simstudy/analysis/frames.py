@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 COUNTS = ("replications", "intervals", "affected", "left_out", "at_floor", *STATUSES)
+# These survive averaging where they are the same in all its conditions.
+_FACTS = ("kind", "truth", "method", "level", "measures", "alpha", "note")
 
 
 def factor_names(factors: Iterable[str], taken: Collection[str]) -> dict[str, str]:
@@ -47,7 +49,9 @@ def tidy(
                 piece.append(array.astype(object) if array.dtype.kind == "U" else array)
     frame = pd.DataFrame(cells, columns=["condition", *names.values()])
     frame = frame.take(np.repeat(np.arange(len(cells)), lengths).astype(np.intp))
-    values = {name: np.concatenate(piece) if piece else [] for name, piece in pieces.items()}
+    values: Columns = {
+        name: np.concatenate(piece) if piece else [] for name, piece in pieces.items()
+    }
     frame = pd.concat([frame.reset_index(drop=True), pd.DataFrame(values)], axis=1)
     return described(frame, {names[f]: list(factors[f]) for f in factors}, keys)
 
@@ -98,7 +102,7 @@ def average(frame: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
     rows.attrs = {}
     codes = rows.groupby(groups or np.zeros(len(rows)), sort=False, dropna=False).ngroup()
     result = rows.loc[~codes.duplicated(), groups].reset_index(drop=True)
-    for name in rows.columns.difference(list(factors), sort=False):
+    for name in rows.columns.difference([*factors, *keys], sort=False):
         if f"{name}_mcse" in rows:
             values = rows[name].groupby(codes)
             variances = rows[f"{name}_mcse"].where(rows[name].notna(), 0) ** 2
@@ -107,6 +111,10 @@ def average(frame: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
             result[f"{name}_mcse"] = np.sqrt(total) / values.count().replace(0, np.nan)
         elif name in COUNTS:
             result[name] = rows[name].groupby(codes).sum()
+        elif rows[name].dtype == bool:
+            result[name] = rows[name].groupby(codes).all()
+        elif name in _FACTS and rows[name].groupby(codes).nunique(dropna=False).max() == 1:
+            result[name] = rows[name].groupby(codes).first()
     result["conditions"] = codes.value_counts()
     return described(
         in_order(result, {name: factors[name] for name in by}),

@@ -35,7 +35,7 @@ def variance_explained(
     data = to_xarray(frame[[*crossed, *keys, measure, *errors]]).transpose(*crossed, *keys)
     shape = [data.sizes[name] for name in crossed]
     groups = pd.MultiIndex.from_product(
-        [data[key].values for key in keys] or [[0]], names=keys or None
+        [data[key].values for key in keys] or [np.zeros(1)], names=keys or None
     )
     values = data[measure].values.reshape(*shape, len(groups))
     cells, axes = prod(shape), tuple(range(len(shape)))

@@ -21,7 +21,7 @@ from simstudy.variables import KEYS, TABLES
 MAX_VALUES = 500_000_000
 _FAMILY = ("variant", "family", "between", "item_factor")
 # Columns that follow from one label become coordinates along its dimension.
-_COORDINATES = {
+_COORDINATES: dict[str, dict[str, tuple[str, ...]]] = {
     "fits": {"model": (*_FAMILY, "classes", "cluster_classes")},
     "estimates": {"model": ("variant",), "parameter": ("kind",)},
     "tests": {
@@ -83,7 +83,7 @@ def open(
     ]
 
     def spread(name: str, fill: Any, dtype: type) -> np.ndarray:
-        array = np.full(shape, fill, dtype)
+        array: np.ndarray = np.full(shape, fill, dtype)
         for cells, flat, columns in places:
             values = columns.pop(name, True)
             values = values[1][values[0]] if isinstance(values, tuple) else values

@@ -21,6 +21,7 @@ _SEPARATION = (
     *("entropy", "accuracy", "smallest_class"),
     *("cluster_entropy", "cluster_accuracy", "smallest_cluster_class"),
 )
+_TEMPLATE_CLUSTERS = 50
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 _UPPER_QUARTILE = 0.6744897501960817
 
@@ -76,7 +77,11 @@ def _separation(
     model, data = truth.model, generate(design, condition, 1).data
     if model not in templates:
         # One quick fit for each model settles the quadrature rule; its estimates are not used.
-        templates[model] = mlca.estimate(data, model, start=truth, search=mlca.Search(threads=1))
+        few = data
+        if data.clusters is not None and not data.covariates:  # A subset might lack a level.
+            stride = max(int(data.clusters.max()) // _TEMPLATE_CLUSTERS, 1)
+            few = data.take(np.flatnonzero(data.clusters % stride == 0))
+        templates[model] = mlca.estimate(few, model, start=truth, search=mlca.Search(threads=1))
     known = replace(templates[model], parameters=truth, data=data)
     levels = (
         ("", known.posterior.classes, known.entropy),

@@ -93,7 +93,8 @@ def selection_differences(
     tests is compared with the reference criterion under the rule `best`.
     """
     require("compare", compare, _CHOOSER)
-    study, seen = Study(study), {}
+    study = Study(study)
+    seen: dict[str, None] = {}
     chosen_by = Settings(**settings)
 
     def blocks() -> Iterator[tuple[Condition, Columns]]:
@@ -171,7 +172,8 @@ def _verdicts(found: Decisions, true: Model | None) -> dict[str, np.ndarray]:
         else:
             counted = [_truth(level, model) is not None for model in found.models]
             verdicts[level] = np.where(counted, _CORRECT + np.sign(traits - truth), _OTHER).tolist()
-    if len(verdicts) > 1:
+    # The true family settles the cluster level where that has no true count.
+    if len(verdicts) > 1 or ("family" in verdicts and len(found.levels) > 1):
         verdicts["joint"] = [_jointly(verdicts, place) for place in range(len(found.models))]
     return {level: np.array([*each, _UNDECIDED]) for level, each in verdicts.items()}
 

@@ -46,15 +46,18 @@ class Study:
     """A study's folder, narrowed to some levels of its factors: `where={"clusters": [30, 50]}`."""
 
     def __init__(self, folder: "Source", where: Where | None = None) -> None:
+        self.store: Store
+        self.where: dict[str, Any]
         self._kept: dict[str, dict[str, Grid]] | None = None
         if isinstance(folder, Study):
             self._kept = folder._kept
-            folder, where = folder.store, {**folder.where, **(where or {})}
+            where = {**folder.where, **(where or {})}
+            folder = folder.store
         if not isinstance(folder, str | PathLike):
             raise StudyError(f"study is a {type(folder).__name__}; give the study's folder.")
-        self.store: Store = folder if isinstance(folder, Store) else Store(folder)
+        self.store = folder if isinstance(folder, Store) else Store(folder)
         self.design: Design = self.store.design
-        self.where: dict[str, Any] = dict(where or {})
+        self.where = dict(where or {})
         self.factors, self.conditions = narrowed(self.design, self.where)
 
     def __repr__(self) -> str:

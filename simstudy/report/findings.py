@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
+from scipy.special import ndtri
 
 from simstudy.analysis.frames import average, described, layout
 from simstudy.report.results import Results
-from simstudy.report.tables.table import number
-from simstudy.report.wording import SUBJECTS, series_names
+from simstudy.report.tables.table import number, with_error
+from simstudy.report.wording import SUBJECTS, series_names, worded
 
 _LEADERS = 3
 
@@ -24,11 +25,27 @@ def findings(results: Results) -> Iterator[str]:
                 yield f"{lead}{', '.join(said[:_LEADERS])}, and down to {said[-1]}."
     if said := _ranked(results.main_kinds(results.frame("recovery")), "coverage"):
         yield f"Coverage of 95% intervals {_range(said)}."
+    yield from _biases(results.main_kinds(results.frame("performance")))
     tests = results.frame("rejection")
     for measures in ("size", "power"):
         own = described(tests[tests["measures"] == measures], layout(tests)[0], ["test"])
         if said := _ranked(own, "rate"):
             yield f"{measures.capitalize()} {_range(said)}."
+
+
+def _biases(performance: pd.DataFrame) -> Iterator[str]:
+    """The largest bias of each kind, if it is beyond what chance gives among that many."""
+    if performance.empty:
+        return
+    means = average(performance)
+    means = means.assign(name=series_names(means, ["parameter"])).dropna(subset="bias_mcse")
+    clear = means[means["bias"].abs() > -ndtri(0.025 / max(len(means), 1)) * means["bias_mcse"]]
+    for kind, own in clear.groupby("kind", sort=False):
+        row = own.loc[own["bias"].abs().idxmax()]
+        yield (
+            f"The largest clear bias of any {worded('kind', kind)} was {with_error('bias')(row)}, "
+            f"for {row['parameter']} with “{row['name']}”."
+        )
 
 
 def _ranked(frame: pd.DataFrame, measure: str, apart: Sequence[str] = ()) -> list[str]:

@@ -59,7 +59,7 @@ def aims(results: Results) -> str:
     goals = [goal for name, goal in found.items() if len(results.frame(name))]
     if not goals:
         return "The design states no aims."
-    varying = f", as a function of {_joined(list(study.factors))}" * bool(study.factors)
+    varying = f", as a function of {_joined(list(study.factors))}" if study.factors else ""
     return f"To measure {_joined(goals)}{varying}."
 
 

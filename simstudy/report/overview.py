@@ -1,7 +1,7 @@
 """The tables that sum up a study, chosen so that 500 conditions read as easily as 4."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -51,16 +51,17 @@ def summary(
     """
     results = Results(folder, **options)
     lines = [results.study.design.title, results.standing()]
-    if results.frame("convergence").empty:
+    if not results.where and results.frame("convergence").empty:
         return Summary([*lines, "Nothing is stored yet."], {})
     lines.append(results.failure_rule())
     if by is None and not every and len(results.study.conditions) > MOST_CONDITIONS:
         by = []
         lines.append("Conditions are averaged; see more with --by FACTOR, --where or --all.")
-    tables = {"convergence": results.table("convergence", [])}
-    if not results.frame("convergence")[["unreplicated", "unconverged", "failed"]].any(axis=None):
-        tables = {}
-    return Summary(lines, dict(main_tables(results, by, parameters)) | tables)
+    tables = dict(main_tables(results, by, parameters))
+    if not tables or (results.frame("convergence")["usable"] < 1).any():
+        tables["convergence"] = results.table("convergence", [])
+    results.check_where()
+    return Summary(lines, tables)
 
 
 def main_tables(
@@ -108,4 +109,4 @@ def margins(results: Results, name: str, frame: pd.DataFrame) -> Table:
     build = layouts.accuracy if name == "selection" else layouts.rejection
     table = build(described(rows, {}, [*keys, "at"]))
     note = f"{table.note} Each row is averaged over the other factors."
-    return Table(**vars(table) | {"title": f"{table.title}, by factor", "note": note})
+    return replace(table, title=f"{table.title}, by factor", note=note)

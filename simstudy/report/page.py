@@ -78,6 +78,8 @@ class _Page:
         self.by: list[str] | None = [] if len(results.study.conditions) > MOST_CONDITIONS else None
         results.frame("selection")  # The page shows every rule, so the main ones come from it too.
         self.main = dict(main_tables(results, self.by))
+        results.frame("convergence")
+        results.check_where()
 
     def sections(self) -> dict[str, Iterator[Block]]:
         return {
@@ -118,9 +120,10 @@ class _Page:
             yield Block("text", "Nothing is stored yet.")
             return
         yield Block("text", self.results.failure_rule())
-        yield from self.figure(plot_convergence)
-        yield from self.table(self.results.table("convergence", []))
         frame = self.results.frame("convergence")
+        if (frame["ok"] < frame["replications"]).any():
+            yield from self.figure(plot_convergence)
+        yield from self.table(self.results.table("convergence", []))
         troubled = frame[frame["usable"] < 1].sort_values("usable", kind="stable")
         title = "Conditions and models with unusable fits"
         yield from self.folded("convergence", None, troubled.head(_MOST_ROWS), title)
@@ -160,8 +163,14 @@ class _Page:
         yield Block("code", tomli_w.dumps(self.results.study.design.document), "The whole design")
 
     def main_table(self, name: str) -> Iterator[Block]:
-        if name in self.main:
-            yield from self.table(self.main[name])
+        if (table := self.main.get(name)) is None:
+            return
+        if self.by is None and len(table.rows) > _MOST_UNFOLDED:
+            overall = self.results.table(name, [], table.data)
+            if len(overall.rows) <= _MOST_UNFOLDED:
+                yield from self.table(overall)
+                table = replace(table, title=f"{table.title}, by condition")
+        yield from self.table(table)
 
     def folded(
         self,

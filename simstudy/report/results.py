@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from simstudy import analysis
 from simstudy.analysis.arguments import UNUSABLE, Where, checked_statuses, listed, require
 from simstudy.analysis.choosing.settings import FAILURES, Penalty, Settings
-from simstudy.analysis.frames import average, described, layout, narrow
+from simstudy.analysis.frames import average, described, layout
 from simstudy.analysis.study import Source, Study
 from simstudy.report.tables import layouts
 from simstudy.report.tables.table import Table
@@ -69,6 +70,7 @@ class Results:
         )
         given = {"reference": reference, "compare": compare}
         self._pairing = {name: value for name, value in given.items() if value is not None}
+        self._seen: dict[str, dict[str, None]] = {key: {} for key in where}
         self._frames: dict[str, pd.DataFrame] = {}
 
     def frame(self, name: str) -> pd.DataFrame:
@@ -106,7 +108,18 @@ class Results:
         return self.main_rules(self._narrowed(frame))
 
     def _narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return narrow(frame, {key: value for key, value in self.where.items() if key in frame})
+        """A value that one table lacks may be another's, so `check_where` judges it later."""
+        kept = np.ones(len(frame), bool)
+        for key in self.where.keys() & frame.columns:
+            self._seen[key] |= dict.fromkeys(frame[key].unique())
+            kept &= frame[key].isin(listed(self.where[key])).to_numpy()
+        return frame[kept]
+
+    def check_where(self) -> None:
+        """Refuse a value of a key that none of the tables so far has."""
+        for key, wanted in self.where.items():
+            for value in listed(wanted):
+                require(key, value, self._seen[key])
 
     def main_criteria(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Without the less used criteria, unless the user named some."""
@@ -128,18 +141,23 @@ class Results:
     ) -> Table:
         """`by` names the factors to keep apart; the others are averaged over."""
         frame = self.frame(name) if frame is None else frame
-        for factor in listed(by or []):
-            require("by", factor, frame.attrs["factors"])
+        if by is not None:
+            for factor in listed(by):
+                require("by", factor, self.study.factors)
+            names = dict(zip(self.study.factors, frame.attrs["factors"], strict=False))
+            by = [names[factor] for factor in listed(by) if factor in names]
         if frame.empty:
             return Table(name.replace("_", " ").capitalize(), "", [], [], 0, 0, frame)
         note, factors = "", layout(frame)[0]
+        if name in ("separation", "effect_sizes"):  # These are not estimates to be averaged.
+            by = None
         if name == "choices" and by is not None:  # Choices are averaged under one truth only.
             by = [each for each in factors if each in listed(by) or _moves_truth(frame, each)]
         if by is not None and (gone := [each for each in factors if each not in listed(by)]):
             if name == "rejection":  # A size is never averaged with a power.
                 frame = described(frame.copy(), factors, [*layout(frame)[1], "measures"])
             frame = average(frame, by)
-            note = f" Averaged over {', '.join(gone)}; n is the total."
+            note = f" Averaged over {', '.join(gone)}; reps is the total."
         table = _LAYOUTS[name](frame)
         return replace(table, note=table.note + note)
 
@@ -180,7 +198,9 @@ def table(
 
     `by` names the factors to keep apart, by default all. Other options are those of `Results`.
     """
-    result = Results(folder, **options).table(name, by)
+    results = Results(folder, **options)
+    result = results.table(name, by)
+    results.check_where()
     if to is not None:
         result.save(to)
     return result

@@ -33,7 +33,7 @@ class _Series(NamedTuple):
     models: list[Model]
     chosen: Integers
     complete: np.ndarray
-    troubled: np.ndarray
+    troubled: Any
 
 
 def _in_condition(
@@ -105,7 +105,8 @@ def _in_three_steps(series: Mapping[tuple[Any, ...], _Series]) -> _Series | None
     first = series.get(("classes", 1, 1))
     if first is None:
         return None
-    used, models = [first], []
+    used = [first]
+    models: list[Model] = []
     chosen = np.full(len(first.chosen), rule_book.UNDECIDED)
 
     def settle(reached: np.ndarray, model: Model) -> None:

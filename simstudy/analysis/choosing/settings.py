@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +49,9 @@ class Settings:
             require("rules", rule, RULES)
         for family in listed(self.families or []):
             require("families", family, range(1, 8))
-        for name in self.penalties:
+        for name, penalty in self.penalties.items():
+            if not callable(penalty) and not (isinstance(penalty, Real) and isfinite(penalty)):
+                raise StudyError(f"penalties has {name} = {penalty!r}; give a finite number.")
             if name in TABLES["fits"] or "/" in name:
                 raise StudyError(f"penalties has {name!r}; give a new name, without a slash.")
         for criterion in listed(self.criteria or []):
@@ -92,7 +96,7 @@ def settled(
     chosen: Integers,
     grid: Grid,
     complete: np.ndarray,
-    troubled: np.ndarray,
+    troubled: Any,
     failures: str,
 ) -> Decisions:
     """Apply the rule for failures. A replication that lacks a row counts as nothing."""

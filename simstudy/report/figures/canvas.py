@@ -4,7 +4,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from simstudy.errors import StudyError
 from simstudy.report.results import Results
 from simstudy.report.wording import worded
 
-Plottable = Source | Results | pd.DataFrame
+Plottable: TypeAlias = Source | Results | pd.DataFrame
 WIDTH = 8.5
 FONT = 9
 SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
@@ -57,6 +57,7 @@ def frame_of(source: Plottable, name: str, options: Mapping[str, Any]) -> pd.Dat
     else:
         results = source if isinstance(source, Results) else Results(source, **options)
         frame = results.frame(name)
+        results.check_where()
         if "rule" in frame:
             frame = results.main_rules(results.main_criteria(frame))
         frame = results.main_kinds(frame) if "kind" in frame else frame
@@ -75,14 +76,14 @@ def literal(text: str, width: int = 60) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
-def style(number: int) -> dict[str, Any]:
+def style(number: int, joined: bool = True) -> dict[str, Any]:
     colour = _COLOURS[number % len(_COLOURS)]
     return {
         "color": colour,
         "marker": _MARKERS[number % len(_MARKERS)],
         "markerfacecolor": "white" if number % 2 else colour,
         "markersize": 4.5,
-        "linestyle": _DASHES[number % len(_DASHES)],
+        "linestyle": _DASHES[number % len(_DASHES)] if joined else "none",
         "linewidth": 1.2,
     }
 

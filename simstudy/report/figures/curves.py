@@ -27,6 +27,10 @@ def plot_accuracy(
     figure = _curves(frame, "correct", "level", x, column, "% correct", "Selection accuracy")
     for axes in figure.axes:
         axes.set_ylim(-4, 104)
+    if "rule" not in frame:
+        figure.caption += (
+            " Each criterion chooses its lowest value, and counts persons unless marked."
+        )
     return figure
 
 
@@ -87,9 +91,7 @@ def _curves(
     ordered = bool(levels) and not isinstance(levels[0], str | bool)
     levels = sorted(levels) if ordered else levels
     places = frame[x].map(levels.index).to_numpy(float) if x else np.zeros(len(frame))
-    looks = [
-        canvas.style(k) | ({} if ordered else {"linestyle": "none"}) for k in range(len(series))
-    ]
+    looks = [canvas.style(k, joined=ordered) for k in range(len(series))]
     gap = min(0.035 if ordered else 0.1, 0.6 / len(series))
     figure = canvas.chart(title, _BARS + note, 2.1 * len(rows) + 0.6 + canvas.legend_height(series))
     panels = figure.subplots(len(rows), len(columns), sharex=True, sharey="row", squeeze=False)

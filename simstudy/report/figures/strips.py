@@ -41,7 +41,7 @@ def _strips(
     names = series_names(means, ["parameter", "kind"])
     places, labels = pd.factorize(canvas.cell_names(means, by))
     series, kinds = names.unique().tolist(), means["kind"].unique()
-    looks = [canvas.style(k) | {"linestyle": "none"} for k in range(len(series))]
+    looks = [canvas.style(k, joined=False) for k in range(len(series))]
     caption = "One point for each parameter, with its 95% Monte Carlo interval."
     across = 2 if len(kinds) > 4 else 1
     down = -(-len(kinds) // across)
@@ -58,8 +58,10 @@ def _strips(
             x = places[kept] - 0.42 + 0.84 * (slot + within) / len(present)
             y, error = (scale * means.loc[kept, c].to_numpy() for c in (measure, f"{measure}_mcse"))
             look = looks[series.index(name)]
-            top = np.minimum(y + Z * error, 100 if ideal else np.inf)
-            axes.vlines(x, y - Z * error, top, color=look["color"], linewidth=0.5, alpha=0.7)
+            ends = np.clip(
+                [y - Z * error, y + Z * error], *((0, 100) if ideal else (-np.inf, np.inf))
+            )
+            axes.vlines(x, ends[0], ends[1], color=look["color"], linewidth=0.5, alpha=0.7)
             axes.plot(x, y, **look | {"markersize": 4.5 if inside.sum() * across < 130 else 2.5})
         canvas.plain_axes(axes)
         axes.axhline(ideal, color="0.4", linewidth=0.9, zorder=1)

@@ -1,6 +1,7 @@
 """The title, columns and note of each table. Every function takes its analysis's tidy frame."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -22,7 +23,7 @@ from simstudy.report.tables.table import (
 from simstudy.report.wording import FAMILIES, STORED_CRITERIA
 from simstudy.variables import STATUSES
 
-_ERRORS = "Monte Carlo standard errors are in brackets, and n counts replications."
+_ERRORS = "Monte Carlo standard errors are in brackets, and reps counts replications."
 
 
 def _present(frame: pd.DataFrame, cells: Mapping[str, tuple[str, Cell]]) -> dict[str, Cell]:
@@ -41,7 +42,7 @@ def _measured(frame: pd.DataFrame, names: Mapping[str, str]) -> dict[str, Cell]:
 def _coverage(frame: pd.DataFrame) -> dict[str, Cell]:
     cells = _present(frame, {"coverage %": ("coverage", with_error("coverage", 1, 100))})
     if cells and (frame["intervals"] != frame["replications"]).any():
-        cells["of"] = count("intervals")
+        cells["intervals"] = count("intervals")
     return cells
 
 
@@ -113,7 +114,7 @@ def choices(frame: pd.DataFrame) -> Table:
     wide = described(pd.DataFrame(records.values()), factors, names[len(factors) :])
     title, note = "Models chosen: % of replications", f"{_ERRORS} {_choosers(frame)}"
     table = tabulate(wide, title, note, cells, across="level", always=["criterion"])
-    return Table(**vars(table) | {"data": frame})
+    return replace(table, data=frame)
 
 
 def selection_differences(frame: pd.DataFrame) -> Table:
@@ -160,7 +161,9 @@ def _interval(row: Record) -> str:
 
 
 def rejection(frame: pd.DataFrame) -> Table:
-    cells = {} if "measures" in layout(frame)[1] else {"measures": words("measures")}
+    cells = (
+        {"measures": words("measures")} if "measures" in set(frame) - set(layout(frame)[1]) else {}
+    )
     note = f"{_ERRORS} Size: the null is true. Power: it is false."
     if "alpha" in frame and frame["alpha"].nunique() > 1:
         cells["alpha"] = lambda row: f"{row['alpha']:g}"

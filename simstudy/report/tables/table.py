@@ -16,6 +16,7 @@ from simstudy.report.wording import printable, worded
 Record = Mapping[str, Any]
 Cell = Callable[[Record], str]
 NOTHING = "-"
+DENOMINATOR = "reps"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,7 @@ class Table:
     @property
     def counted(self) -> bool:
         """Whether the denominator follows the labels."""
-        return ("", "n") in self.header[self.labels : self.labels + 1]
+        return ("", DENOMINATOR) in self.header[self.labels : self.labels + 1]
 
     def without_repeats(self) -> list[list[str]]:
         """The rows, with the leading labels that equal those above left blank."""
@@ -138,21 +139,25 @@ def tabulate(
         line = lines.setdefault(tuple(record[name] for name in names), {})
         line[record[across] if across else ""] = record
     groups = frame[across].unique().tolist() if across else [""]
+    sizes = [
+        {each.get(denominator or "") for each in records.values()} for records in lines.values()
+    ]
+    shared = denominator is not None and all(len(each) == 1 for each in sizes)
+    # Where a row's groups rest on different replications, each shows its own number.
+    own = {DENOMINATOR: count(denominator)} if denominator and not shared else {}
     columns = [
         (group, name, cell)
         for group in groups
-        for name, cell in (cells(group) if callable(cells) else cells).items()
+        for name, cell in (own | dict(cells(group) if callable(cells) else cells)).items()
     ]
-    header = [("", printable(name)) for name in [*names, *["n"] * bool(denominator)]]
+    header = [("", printable(name)) for name in [*names, *[DENOMINATOR] * shared]]
     for group, name, _ in columns:
         above = worded(across, group) if across else ""
-        header.append((above, name) if name else ("", above))
+        header.append((above, name or "%") if name or own else ("", above))
     rows = []
-    for labels, records in lines.items():
+    for (labels, records), size in zip(lines.items(), sizes, strict=True):
         row = [worded(name, label) for name, label in zip(names, labels, strict=True)]
-        if denominator:
-            sizes = [record[denominator] for record in records.values()]
-            row.append("-".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)})))
+        row += [f"{each:,}" for each in size if shared]
         row += [cell(records[group]) if group in records else "" for group, _, cell in columns]
         rows.append(row)
     sections = len(names) - 1 if keys else 0
