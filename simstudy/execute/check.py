@@ -71,8 +71,9 @@ class Check:
             f"of each, {self.parts * self.replications:,} fits, tests and outcomes in all.",
         ]
         if self.piloted:
+            hours = np.format_float_positional(self.core_hours, 2, fractional=False, trim="-")
             lines.append(
-                f"Cost: about {float(f'{self.core_hours:.2g}'):,g} core-hours "
+                f"Cost: about {hours} core-hours "
                 f"({duration(3600 * self.core_hours)} on one core) and "
                 f"{_size(self.disk_bytes)} of disk, from a pilot of {self.piloted} replications "
                 f"in {self.conditions['seconds'].count():,} conditions."

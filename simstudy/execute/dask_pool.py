@@ -141,7 +141,7 @@ def scheduler_pool(scheduler: "str | Client") -> Iterator[DaskPool]:
             f"scheduler: cannot connect to {scheduler!r} ({error}). Give the address that "
             "`dask scheduler` prints, and for TLS set distributed.comm.tls in Dask's configuration."
         ) from None
-    with client:
+    with _silenced_dask(), client:
         yield DaskPool(client, advice)
 
 

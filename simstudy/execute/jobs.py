@@ -44,7 +44,7 @@ def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: A
         job_name="simstudy",
         cores=cluster.cores,
         processes=cluster.cores,
-        memory=memory.removesuffix("B") + "B",
+        memory=memory.rstrip("iB") + "iB",  # To a queue, as to its users, 16GB means 16 GiB.
         walltime=walltime,
         queue=cluster.queue,
         job_extra_directives=directives,

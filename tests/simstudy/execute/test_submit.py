@@ -49,6 +49,7 @@ def test_the_driver_job_is_small_and_is_what_the_queue_gets(tmp_path, monkeypatc
     submission = simstudy.submit(small(), tmp_path / "out", cluster=cluster)
     assert submission.job == "42"
     assert (tmp_path / "got").read_text() == submission.script
+    assert "--mem=1G\n" in submission.script
     assert "--cpus-per-task=1\n" in submission.script
     assert "-t 168:00:00" in submission.script
     assert f"--cluster {submission.path.with_suffix('.toml')}" in submission.script
