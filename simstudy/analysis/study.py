@@ -12,7 +12,9 @@ from simstudy.analysis.grid import Grid
 from simstudy.design.load import Condition, Design
 from simstudy.design.plan import FitPart, OutcomePart, TestPart
 from simstudy.errors import StudyError
+from simstudy.store.ledger import Ledger
 from simstudy.store.reader import Store
+from simstudy.store.scan import Scan
 from simstudy.variables import CRITERIA
 
 # The columns that the common analyses need, so that one reading can serve them all.
@@ -70,11 +72,11 @@ class Study:
     def rows(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Condition, pa.Table]]:
         """One condition at a time, so that memory does not grow with the grid."""
         names = list(dict.fromkeys(["replication", "part", "status", *columns]))
+        # Rows stay in Arrow, because making a frame of each condition would double the time.
+        scan = Scan(Ledger(self.store.folder), table, names, None)
         for condition in self.conditions:
             if any(isinstance(part, _MADE_BY[table]) for part in condition.parts.values()):
-                # Arrow, because making a frame of each condition would double the time.
-                rows = self.store._read_condition(condition.id, table, names, None)
-                if rows.num_rows:
+                for rows in scan.by_condition([condition.id]):
                     yield condition, rows
 
     def grids(

@@ -28,6 +28,7 @@ def plot_selection(source: Plottable, *, by: Sequence[str] | None = None, **opti
     side_by_side = sum(widths) <= 24
     height = (_ROW_HEIGHT * len(rows) + 1.3) * (1 if side_by_side else len(levels))
     caption = "Percentage of replications with the correct choice; darker is more."
+    caption += " A blank is not judged." * (len(means) < len(rows) * sum(widths))
     caption += f" Rows give {', '.join(by)}." * bool(by) + canvas.averaged_note(frame, by)
     figure = canvas.chart("Correct choices by condition", caption, height)
     if side_by_side:
