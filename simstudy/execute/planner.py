@@ -5,6 +5,7 @@ Work is held as ranges, so memory depends on the conditions and not on the repli
 
 import heapq
 import math
+import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -22,8 +23,11 @@ _BATCHES = 2000
 # Batches lengthen with the workers, so that the scheduler and the disk see no more than this.
 _BATCHES_PER_SECOND = 20
 _BATCHES_PER_CONDITION = 5
-# Workers also die for outside reasons, so one death proves nothing against a replication.
-DEATHS_TO_FAIL = 3
+# Workers also die for outside reasons, and often in bursts. So a replication that was running
+# waits for the burst to pass, and fails only after several deaths.
+_COOLING_SECONDS = 60.0
+_DEATHS_TO_SPLIT = 2
+DEATHS_TO_FAIL = 5
 
 
 class Order(NamedTuple):
@@ -64,7 +68,7 @@ class Planner:
             state.size = state.unassigned = state.unfinished = state.size + work.size
             self.replications += len(work.replications)
         self._time_limit, self._longest = time_limit, min(longest, LONGEST_BATCH)
-        self._suspects: deque[Order] = deque()
+        self._suspects: deque[tuple[float, Order]] = deque()
         self._turns = sorted((0.0, key) for key in self._conditions)
         self.total_seconds = self.seconds_left = 0.0
         self.size = self.unfinished = sum(state.size for state in self._conditions.values())
@@ -81,8 +85,8 @@ class Planner:
 
     def next_order(self, workers: int) -> Order | None:
         """From the condition that is furthest behind, so that a half-done study is balanced."""
-        if self._suspects:
-            return self._suspects.popleft()
+        if self._suspects and (not self._turns or self._suspects[0][0] < time.monotonic()):
+            return self._suspects.popleft()[1]
         if not self._turns:
             return None
         _, key = heapq.heappop(self._turns)
@@ -111,16 +115,16 @@ class Planner:
         work, number = order.work, death.replication
         if number is None or order.failure:
             if order.deaths:
-                self._suspects.append(order)
+                self._suspect(order)
             else:
                 self._put_back(work, work.replications)
             return
         self._put_back(work, range(work.replications.start, number))
         self._put_back(work, range(number + 1, work.replications.stop))
         deaths = order.deaths + 1
-        if len(work.parts) > 1 and (death.timed_out or deaths >= DEATHS_TO_FAIL - 1):
+        if len(work.parts) > 1 and (death.timed_out or deaths >= _DEATHS_TO_SPLIT):
             for part in sorted(work.parts):
-                self._suspects.append(Order(work.single(number, part), math.inf, deaths))
+                self._suspect(Order(work.single(number, part), math.inf, deaths))
             return
         failure = None
         if death.timed_out:
@@ -128,7 +132,13 @@ class Planner:
         elif deaths >= DEATHS_TO_FAIL:
             failure = f"Its worker died {deaths} times: a crash, or too little memory or wall time."
         alone = work._replace(replications=range(number, number + 1))
-        self._suspects.append(Order(alone, math.inf, deaths, failure))
+        self._suspect(Order(alone, math.inf, deaths, failure))
+
+    def _suspect(self, order: Order) -> None:
+        if order.failure:
+            self._suspects.appendleft((-math.inf, order))
+        else:
+            self._suspects.append((time.monotonic() + _COOLING_SECONDS, order))
 
     def _batch(self, state: _Condition, workers: int) -> tuple[int, float]:
         """How many replications to hand out, and after how many seconds to stop anyway."""

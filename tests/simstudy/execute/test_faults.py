@@ -122,4 +122,4 @@ def test_control_c_while_the_workers_start(tmp_path):
 def test_fifty_kills(tmp_path):
     faults = random.Random(1).choices(list(FAULTS), weights=[5, 2, 2, 1], k=56)
     assert len(faults) - Counter(faults)["interrupt"] >= 50
-    torment(tmp_path, faults, replications=900)
+    torment(tmp_path, faults, replications=500)

@@ -52,6 +52,15 @@ def test_only_the_guilty_part_fails_and_all_is_stored_once(seed, count, workers,
     assert failed == [guilty]
 
 
+def test_a_burst_of_outside_kills_does_not_fail_a_replication():
+    planner, victims = Planner([Work("x", range(1, 1000), PARTS)], None), []
+    for _ in range(30):
+        order = planner.next_order(1)
+        victims.append(order.work.replications[0])
+        planner.died(order, Death(victims[-1], timed_out=False))
+    assert len(set(victims)) == 30
+
+
 def test_batches_follow_cost_and_conditions_advance_together():
     costs, count = {"cheap": 0.01, "middling": 1.0, "costly": 40.0}, 10_000
     planner = Planner([Work(name, range(1, count + 1), PARTS) for name in costs], None)
