@@ -59,13 +59,18 @@ class SampleSize:
             value = f"{row['value']:.3f} (Monte Carlo error {row['mcse']:.3f})"
             lines.append(f"{cell}: " * bool(cell))
             if pd.isna(row["size"]):
-                lines[-1] += f"No {self.find} tried reaches {self.goal}; the largest gives {value}."
+                lines[-1] += f"No size tried reaches {self.goal}; the largest gives {value}."
                 continue
             lines[-1] += f"{self.find} = {row['size']} reaches {self.goal}, with {value}."
             for name, verdict in (("too_small", "too small"), ("enough", "enough")):
                 if pd.notna(row[name]):
                     lines[-1] += f" {row[name]} is clearly {verdict}."
-        table = self.tried.drop(columns="folder").round(3).to_string(index=False)
+        table = (
+            self.tried.drop(columns="folder")
+            .astype({"replications": int})
+            .round(3)
+            .to_string(index=False)
+        )
         return "\n".join([table, "", *lines])
 
 

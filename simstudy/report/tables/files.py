@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import mlca
@@ -46,6 +47,11 @@ def latex(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(escaped, cells)) + r" \\"
 
+    long, headings = len(table.rows) > _LONGEST_FLOAT, {}
+    if long:  # It cannot be scaled to the page, so the labels that change least become headings.
+        headings, cut = table.headings(table.sections), table.sections
+        rows = [row[cut:] for row in table.rows]
+        table = replace(table, header=table.header[cut:], rows=rows, labels=table.labels - cut)
     head, spans, rules, end = [r"\toprule"], [], [], 0
     for name, length in table.groups:
         spans.append(rf"\multicolumn{{{length}}}{{c}}{{{escaped(name)}}}")
@@ -54,10 +60,13 @@ def latex(table: Table) -> str:
     head += [" & ".join(spans) + r" \\", " ".join(rules)] if spans else []
     head += [line([name for _, name in table.header]), r"\midrule"]
     body = [*map(line, table.without_repeats())]
+    for number, heading in reversed(headings.items()):
+        whole = rf"\multicolumn{{{len(table.header)}}}{{l}}{{\itshape {escaped(heading)}}}"
+        body.insert(number, rf"\addlinespace {whole} \\*")
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
     caption = rf"\caption{{{escaped(table.title)}}}"
     note = rf"\parbox{{\linewidth}}{{\footnotesize {escaped(table.note)}}}"
-    if len(body) > _LONGEST_FLOAT:
+    if long:
         opening = [r"% \usepackage{booktabs,longtable}", r"{\scriptsize\setlength{\tabcolsep}{3pt}"]
         opening += [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endfirsthead"]
         closing = [r"\bottomrule", r"\end{longtable}}", r"\noindent" + note]

@@ -46,6 +46,15 @@ class Table:
         """Whether the denominator follows the labels."""
         return ("", DENOMINATOR) in self.header[self.labels : self.labels + 1]
 
+    def headings(self, depth: int) -> dict[int, str]:
+        """The first `depth` labels in words, at each row where they change."""
+        names = [name for _, name in self.header[:depth]]
+        return {
+            number: ", ".join(f"{name}={label}" for name, label in zip(names, row, strict=False))
+            for number, row in enumerate(self.rows)
+            if depth and (not number or row[:depth] != self.rows[number - 1][:depth])
+        }
+
     def without_repeats(self) -> list[list[str]]:
         """The rows, with the leading labels that equal those above left blank."""
         rows, above = [], [None] * self.labels

@@ -107,14 +107,11 @@ def _block(
     if groups := _GAP.join(above).rstrip():
         yield groups
     yield line([table.header[place][1] for place in places])
-    heading, counted = None, table.counted
+    headings, heading = table.headings(sections), None
+    measured = [place for place in places if place >= table.labels + table.counted]
     for number, row in enumerate(table.rows):
-        if not any(row[place] for place in places if place > table.labels or not counted):
-            continue
-        if sections and row[:sections] != heading:
-            heading = row[:sections]
-            pairs = zip(table.header, heading, strict=False)
-            yield from wrapped(
-                "> " + ", ".join(f"{n}={label}" for (_, n), label in pairs), width, "  "
-            )
-        yield line([columns[place][number] for place in places])
+        heading = headings.get(number, heading)
+        if any(row[place] for place in measured) or not measured:
+            yield from wrapped(f"> {heading}", width, "  ") if heading else ()
+            yield line([columns[place][number] for place in places])
+            heading = None
