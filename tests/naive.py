@@ -259,6 +259,7 @@ def _random_parameters(generator, model, data):
 
     dimensions = _dimensions(model)
     root = np.tril(against_last(classes, dimensions), int(model.item_factor))
+    root *= model.between != "classes"
     if model.between == "factor":
         root = np.outer(against_last(classes), generator.uniform(0.5, 1.2, dimensions))
 

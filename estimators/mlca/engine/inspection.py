@@ -30,10 +30,10 @@ class Findings(NamedTuple):
 @entry
 def inspect(stored: Likelihood, first: int, stride: int, recentre: bool, found: Findings) -> None:
     """Evaluate `stride` blocks at a time from block `first`. Posteriors need a stride of 1."""
-    model = as_lanes(stored)
+    model, slack = as_lanes(stored), effects.SLACK if recentre else np.inf
     for step in range(len(found.loglik)):
         block = first + step * stride
-        loglik, _ = evaluate(model, block, block + stride, recentre, np.bool_(False))
+        loglik, _ = evaluate(model, block, block + stride, slack, np.bool_(False))
         found.loglik[step] = lane_of(loglik, 0)
         for i in range(found.scores.shape[1]):
             found.scores[step, i] = lane_of(model.at.gradient[i], 0)

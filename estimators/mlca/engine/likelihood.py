@@ -8,6 +8,8 @@ with normal effects each cluster has its own nodes and is its own block.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mlca.engine.coordinates import Coordinates, Evaluation, contract, expand
 from mlca.engine.jit import kernel
 from mlca.engine.parts import categorical, continuous, effects, factor, intercepts, mixing
@@ -37,9 +39,12 @@ class Likelihood(NamedTuple):
 
 @kernel
 def evaluate(
-    model: Likelihood, first_block: int, last_block: int, recentre: bool, warming: bool
+    model: Likelihood, first_block: int, last_block: int, slack: float, warming: bool
 ) -> tuple[Lanes, Lanes]:
-    """These blocks' log-likelihood and the log prior at `model.at.point`. Fills `model.at`."""
+    """These blocks' log-likelihood and the log prior at `model.at.point`. Fills `model.at`.
+
+    Nodes that sit more than `slack` posterior SDs amiss are moved first; with infinity none move.
+    """
     cells, clusters, nodes, measurement = (
         model.cells,
         model.clusters,
@@ -51,7 +56,7 @@ def evaluate(
     has_factor, has_intercepts = len(measurement.factor.value) > 0, len(model.intercepts.odds) > 0
     has_profiles, multilevel = len(measurement.shifts) > 0, clusters.node.shape[1] > 0
     adaptive, pooled = has_factor or has_intercepts, nodes.rule.pooled
-    passes = _RECENTRING_PASSES if recentre and adaptive else 0
+    passes = _RECENTRING_PASSES if adaptive and slack < np.inf else 0
 
     expand(model.coordinates, model.at, model.natural)
     continuous.fill_precision(measurement.profiles)
@@ -79,9 +84,12 @@ def evaluate(
             # Later moves are damped, since full Newton steps can circle a skewed posterior.
             damping = 1.0 if attempt < 4 else 0.5
             if attempt == passes or not effects.recentre_nodes(
-                nodes, block, clusters.node[0], damping
+                nodes, block, clusters.node[0], slack, damping
             ):
                 break
+        if passes and slack > effects.SLACK:
+            # A small move is not worth a second pass, and is left to serve the next evaluation.
+            effects.recentre_nodes(nodes, block, clusters.node[0], effects.SLACK, 1.0)
 
         if multilevel:
             predict_membership(cluster_classes, upper, block)

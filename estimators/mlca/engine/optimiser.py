@@ -12,7 +12,7 @@ from mlca.arrays import Floats, Integers
 from mlca.engine.coordinates import Evaluation
 from mlca.engine.jit import entry, kernel
 from mlca.engine.likelihood import Likelihood, evaluate
-from mlca.engine.parts.effects import Nodes
+from mlca.engine.parts.effects import SLACK, Nodes
 from mlca.engine.simd.lanes import (
     any_lane,
     as_lanes,
@@ -28,8 +28,8 @@ from mlca.engine.simd.storage import WIDTH, LaneArray, Lanes, Mask
 CONVERGED, EXHAUSTED, FAILED, COLLAPSED = range(4)
 _SUFFICIENT_GAIN = 1e-4
 _LONGEST_ROOT_MOVE, _LONGEST_MOVE = 0.5, 2.0
-# Quadrature nodes hold still for this many ticks, so that the line search sees one function.
-_TICKS_PER_ROUND = 8
+_NODE_NOISE = 0.2
+_SEARCH_SLACK = 0.7
 
 
 class Effort(NamedTuple):
@@ -72,62 +72,57 @@ def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Cli
     model, memory = as_lanes(stored), as_lanes(stored_memory)
     at, job, blocks = model.at, memory.job, len(model.cells.start) - 1
     adaptive, pooled = model.nodes.z.shape[1] > 0, model.nodes.rule.pooled
+    slack = SLACK if pooled else _SEARCH_SLACK
     roots = int(model.coordinates.simplex[-1])
-    age, value, settled = spread(0.0), spread(0.0), spread(0.0)
-    step, slope, stretch, calm = spread(1.0), spread(0.0), spread(1.0), spread(0.0)
+    age, value, calm, doubt = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    step, slope, stretch = spread(1.0), spread(0.0), spread(1.0)
     job[:] = -1
-    waiting, tick, newest = 0, 0, 0
+    waiting, newest = 0, 0
     while True:
-        recentre = adaptive and tick % _TICKS_PER_ROUND == 0
         busy = False
         for lane in range(WIDTH):
-            if job[lane] < 0 and waiting < len(climbs.points) and (recentre or not adaptive):
-                job[lane] = waiting
-                _load(climbs.points[waiting], lane, at.point, memory, model.nodes)
-                age, stretch = with_lane(age, lane, 0.0), with_lane(stretch, lane, 1.0)
-                waiting += not pooled or lane == WIDTH - 1
+            # Spare lanes begin with a copy of a start, so that they compute with sane numbers.
+            if job[lane] < 0 and (waiting < len(climbs.points) or lane_of(age, lane) == 0):
+                start = min(waiting, len(climbs.points) - 1)
+                _load(climbs.points[start], lane, at.point, memory, model.nodes)
+                age = with_lane(age, lane, 0.0)
+                if waiting < len(climbs.points):
+                    job[lane] = waiting
+                    waiting += not pooled or lane == WIDTH - 1
             busy = busy or job[lane] >= 0
         if not busy:
-            if waiting == len(climbs.points):
-                return
-            tick = 0
-            continue
+            return
 
-        warming = age < effort.warm_up
+        warming, young = age < effort.warm_up, age <= effort.warm_up
         # A fresh lane is not in a line search: it takes whatever it finds at its point.
-        fresh = age <= (np.inf if recentre else effort.warm_up)
-        loglik, log_prior = evaluate(model, np.intp(0), blocks, recentre, any_lane(warming))
-        gain = loglik + log_prior - value
-        accepted = fresh | (gain >= _SUFFICIENT_GAIN * step * slope)
+        fresh = young | (doubt > 0.0)
+        loglik, log_prior = evaluate(model, np.intp(0), blocks, slack, any_lane(warming))
+        gain, foreseen = loglik + log_prior - value, step * slope
+        accepted = fresh | (gain >= _SUFFICIENT_GAIN * foreseen)
         value = where(accepted, loglik + log_prior, value)
-        settled = where(fresh, value, settled)
         newest = (newest + 1) % len(memory.steps)
         ratio = _remember(at, memory, newest, accepted, accepted & ~fresh)
         curved = ratio > 0.0
-        stretch = where(curved, minimum(maximum(ratio, 0.1), 10.0), stretch)
+        stretch = where(curved, minimum(maximum(ratio, 0.1), 10.0), where(young, 1.0, stretch))
 
         # Back off to the top of the parabola after a loss; stride out where the hill is convex.
-        shorter = 0.5 * step * slope / (step * slope - gain)
+        shorter = 0.5 * foreseen / (foreseen - gain)
         shorter = where(shorter > 0.1, minimum(shorter, 0.5), 0.1)
-        step = where(accepted, where(curved | fresh, 1.0, 3.0 * step), shorter * step)
+        onward = where(curved | young, 1.0, where(fresh, step, 3.0 * step))
         slope = _aim(memory, newest, stretch)
-        step = minimum(step, _longest_step(memory.direction, roots))
+        step = minimum(where(accepted, onward, shorter * step), _longest_step(memory.direction, roots))
         quiet = (slope < effort.tolerance) & (fresh | ~(abs(gain) > effort.tolerance))
-        calm = where((quiet | (step * slope < 1e-3 * effort.tolerance)) & ~warming, calm + 1.0, 0.0)
-        calm = where(age < 0.5, 0.0, calm)
+        calm = where((quiet | (step * slope < 1e-3 * effort.tolerance)) & ~young, calm + 1.0, 0.0)
+        # Moving the nodes shifts the value a little, so a near miss has the base evaluated anew.
+        doubt = where(~accepted & (abs(gain) < (_NODE_NOISE if adaptive else 0.0)), 1.0, 0.0)
         age += 1.0
-        tick += 1
 
-        resting = adaptive and tick % _TICKS_PER_ROUND == 0
-        lowest = spread(np.inf)
+        lowest, stride = spread(np.inf), where(doubt > 0.0, 0.0, step)
         for i in range(len(at.point)):
-            moved = memory.point[i] if resting else memory.point[i] + step * memory.direction[i]
-            at.point[i] = where(warming, at.em[i], moved)
+            at.point[i] = where(warming, at.em[i], memory.point[i] + stride * memory.direction[i])
             lowest = minimum(memory.point[i] - memory.lowest[i], lowest)
-        # A maximum found far from where the nodes were placed is not yet to be trusted.
-        trusted = value - settled < (0.01 if adaptive else np.inf)
         outcome = where(age >= effort.ticks, EXHAUSTED, -1.0)
-        outcome = where((calm >= 2.0) & trusted, CONVERGED, outcome)
+        outcome = where(calm >= 2.0, CONVERGED, outcome)
         outcome = where(lowest < 0.0, COLLAPSED, outcome)
         outcome = where(abs(value) + abs(slope) < np.inf, outcome, FAILED)
         for lane in range(WIDTH):
@@ -138,8 +133,6 @@ def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Cli
                 climbs.ticks[job[lane]] = lane_of(age, lane)
                 climbs.outcomes[job[lane]] = lane_of(outcome, lane)
                 job[lane] = -1
-        if waiting < WIDTH and not pooled:
-            _shadow(at.point, waiting)
 
 
 @kernel
@@ -156,14 +149,6 @@ def _load(start: Floats, lane: int, trial: LaneArray, memory: Memory, nodes: Nod
                 centre[j, m, d] = with_lane(centre[j, m, d], lane, 0.0)
                 for e in range(d + 1):
                     root[j, m, d, e] = with_lane(root[j, m, d, e], lane, 1.0 * (d == e))
-
-
-@kernel
-def _shadow(trial: LaneArray, used: int) -> None:
-    """Give the lanes that never had a start the first lane's point, so that they stay finite."""
-    for lane in range(used, WIDTH):
-        for i in range(len(trial)):
-            trial[i] = with_lane(trial[i], lane, lane_of(trial[i], 0))
 
 
 @kernel

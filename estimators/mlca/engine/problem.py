@@ -147,7 +147,7 @@ class Problem:
         n = len(starts)
         climbs = Climbs(np.array(starts, order="C"), np.empty(n), *np.empty((2, n), np.int64))
         # A longer memory saves evaluations, and is worth its cost where they are dear.
-        dear = len(self.layout().cell_count) * (1 + self.model.dimensions) > 20 * self.chart.size
+        dear = self.model.dimensions or len(self.layout().cell_count) > 20 * self.chart.size
         pairs = 24 if dear else 8
 
         def run(space: Likelihood, share: slice) -> None:

@@ -20,7 +20,7 @@ from mlca.engine.simd.lanes import (
 from mlca.engine.simd.storage import LaneArray, Lanes
 
 # Nodes stay where they are until the posterior has moved this far, in its standard deviations.
-_SLACK = 0.1
+SLACK = 0.1
 _WIDEST = 1.5
 
 
@@ -73,7 +73,7 @@ def place_nodes(nodes: Nodes, cluster: int) -> None:
 
 
 @kernel
-def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, damping: float) -> bool:
+def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, slack: float, damping: float) -> bool:
     """Move the nodes to the normal curve that best fits the log posterior; say if any moved.
 
     Projecting the log integrand on Hermite polynomials gives its mean slope b and precision P
@@ -105,16 +105,16 @@ def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, damping: fl
                 slope[d] -= upper[d, k] * slope[k]
             slope[d] /= upper[d, d]
             misfit = maximum(abs(slope[d]), misfit)
-        moving = (misfit > _SLACK) & (misfit < 1e100)
+        moving = (misfit > slack) & (misfit < 1e100)
         if not any_lane(moving):
             continue
         moved, farthest = True, spread(1.0)
         for d in range(dimensions):
             move[d] = 0.0
-            for e in range(d + 1):
+            for e in range(d, -1, -1):
                 rest = root[d, e]
-                for k in range(e):
-                    rest -= root[d, k] * upper[k, e]
+                for k in range(e + 1, d + 1):
+                    rest -= root[d, k] * upper[e, k]
                 root[d, e] = where(moving, rest / upper[e, e], root[d, e])
             for e in range(d + 1):
                 move[d] += root[d, e] * slope[e]
