@@ -107,6 +107,11 @@ class Dataset:
         return len(self.responses)
 
     @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Where the engine keeps its arrangements of these rows, for the next model to use."""
+        return {}
+
+    @cached_property
     def n(self) -> int:
         """The number of persons."""
         return len(self) if self.frequencies is None else round(self.frequencies.sum())

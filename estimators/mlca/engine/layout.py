@@ -19,7 +19,7 @@ Purpose = Literal["speed", "posteriors", "scores"]
 
 # A block of this many cells keeps its densities in the fastest cache.
 _CELLS_PER_BLOCK = 64
-_MOST_SHARED_VALUES = 1_000_000
+_MOST_SHARED_CELLS = 50_000
 # A cell of weight zero still needs a posterior, which is read from its expected persons.
 _LEAST_COUNT = 1e-30
 
@@ -59,6 +59,15 @@ class Layout:
 
 
 def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> Layout:
+    """Models that differ only in their numbers of classes share one layout."""
+    structure = (model.family > 1, model.dimensions > 0, model.item_factor, model.free_items)
+    key = (scaling, structure, purpose)
+    if key not in data.memo:
+        data.memo[key] = _arrange(data, model, scaling, purpose)
+    return data.memo[key]
+
+
+def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> Layout:
     design = scaling.classes.whiten(data.design(model.class_covariates))
     kind, examples = distinct_rows(data.responses, data.measurements, design)
     multilevel = model.family > 1
@@ -135,8 +144,7 @@ def _cluster_blocks(sizes: Integers, kinds: int, model: Model, purpose: Purpose)
     """Each cluster's block, given its number of cells and the number in the whole sample."""
     if model.dimensions or purpose != "speed":
         return np.arange(len(sizes))
-    values = kinds * (model.classes + model.cluster_classes)
-    if kinds < 0.75 * sizes.sum() and values < _MOST_SHARED_VALUES:
+    if kinds < min(0.75 * sizes.sum(), _MOST_SHARED_CELLS):
         return np.zeros(len(sizes), np.intp)
     filled = (np.cumsum(sizes) - sizes) // _CELLS_PER_BLOCK
     return np.cumsum(np.diff(filled, prepend=0) > 0)

@@ -110,7 +110,9 @@ def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Cli
         shorter = where(shorter > 0.1, minimum(shorter, 0.5), 0.1)
         onward = where(curved | young, 1.0, where(fresh, step, 3.0 * step))
         slope = _aim(memory, newest, stretch)
-        step = minimum(where(accepted, onward, shorter * step), _longest_step(memory.direction, roots))
+        step = minimum(
+            where(accepted, onward, shorter * step), _longest_step(memory.direction, roots)
+        )
         quiet = (slope < effort.tolerance) & (fresh | ~(abs(gain) > effort.tolerance))
         calm = where((quiet | (step * slope < 1e-3 * effort.tolerance)) & ~young, calm + 1.0, 0.0)
         # Moving the nodes shifts the value a little, so a near miss has the base evaluated anew.

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mlca.arrays import Floats
+from mlca.arrays import Flags, Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
 from mlca.engine.inspection import Findings, inspect
 from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.likelihood import Likelihood
-from mlca.engine.optimiser import Climbs, Effort, climb
+from mlca.engine.optimiser import COLLAPSED, Climbs, Effort, climb
 from mlca.engine.quadrature import Points, rule_for
 from mlca.engine.scaling import Scaling, scaling_for
 from mlca.engine.simd.storage import WIDTH, floats
@@ -25,6 +25,7 @@ from mlca.model.specification import Model
 
 # Below this many cells × nodes × classes, starting threads costs more than it saves.
 _WORK_FOR_THREADS = 10_000
+_HANDFUL, _NARROW = 10, 0.01
 _SCORES_AT_ONCE = 4_000_000
 _NO_POSTERIORS = (np.empty((0, 0, 0)), np.empty((0, 0)))
 
@@ -58,7 +59,6 @@ class Problem:
         self.data, self.model, self.held = data, model, held
         self.scaling = scaling or scaling_for(data, model, centre_factor=held is None)
         self.chart = chart_for(model, data.variables, held is not None)
-        self._layouts: dict[Purpose, Layout] = {}
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -108,9 +108,7 @@ class Problem:
         # Normal effects already need a block for each cluster, and one level has none to give.
         if self.model.dimensions or (self.model.family == 1 and purpose == "posteriors"):
             purpose = "speed"
-        if purpose not in self._layouts:
-            self._layouts[purpose] = arrange(self.data, self.model, self.scaling, purpose)
-        return self._layouts[purpose]
+        return arrange(self.data, self.model, self.scaling, purpose)
 
     def likelihood(self, points: Points, pooled: bool, purpose: Purpose = "speed") -> Likelihood:
         model = self.model
@@ -135,6 +133,13 @@ class Problem:
 
     def point(self, parameters: Parameters) -> Floats:
         return self.chart.point(to_natural(parameters, self.chart, self.scaling))
+
+    def off_zero(self, points: Floats, persons: float = 0.05) -> Floats:
+        """A root of zero has no gradient, even where the likelihood would gain by leaving it."""
+        roots, lifted = self.chart.roots, points.copy()
+        squares = points[:, :roots] ** 2
+        lifted[:, :roots] = np.sqrt(squares / self.chart.totals(squares) + persons / self.data.n)
+        return lifted
 
     def work(self, points: Points) -> int:
         """Roughly the cost of one evaluation."""
@@ -162,7 +167,18 @@ class Problem:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(run, spaces, shares))
         climbs.values[:] += self.constant
+        if self.chart.driving("log_variances").size and self.model.classes > 1:
+            climbs.outcomes[self._spurious(climbs.points)] = COLLAPSED
         return climbs
+
+    def _spurious(self, points: Floats) -> Flags:
+        """Where a class has shrunk around a handful of persons who happen to lie close together."""
+        with np.errstate(all="ignore"):
+            part = split_vector(self.chart.natural(points), self.chart.shapes)
+            logs = part["log_variances"]
+            narrow = (logs - logs.max(axis=-1, keepdims=True) < np.log(_NARROW)).any(axis=(1, 2))
+            shares = (part["cluster_shares"] @ part["shares"])[:, 0]
+            return (narrow & (shares * self.data.n < _HANDFUL * logs.shape[1])).any(axis=1)
 
     def search_spaces(self, points: Points, threads: int) -> list[Likelihood]:
         count = threads if self.work(points) > _WORK_FOR_THREADS else 1

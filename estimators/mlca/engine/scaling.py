@@ -58,12 +58,20 @@ def scaling_for(data: Dataset, model: Model, centre_factor: bool = True) -> Scal
     Restricted item probabilities hold where the item factor's raw covariates are zero, so those
     covariates are then left uncentred.
     """
-    whitenings = []
-    for names, by_cluster, centred in (
+    centre_factor = centre_factor and not model.restricted
+    designs = (
         (model.class_covariates, False, True),
         (model.cluster_class_covariates, True, True),
-        (model.item_factor_covariates, True, centre_factor and not model.restricted),
-    ):
+        (model.item_factor_covariates, True, centre_factor or not model.item_factor_covariates),
+    )
+    if designs not in data.memo:
+        data.memo[designs] = _scaling(data, designs)
+    return data.memo[designs]
+
+
+def _scaling(data: Dataset, designs: tuple[tuple[tuple[str, ...], bool, bool], ...]) -> Scaling:
+    whitenings = []
+    for names, by_cluster, centred in designs:
         if not names:
             whitenings.append(_NOTHING)
             continue

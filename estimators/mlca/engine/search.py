@@ -9,7 +9,7 @@ import numpy as np
 
 from mlca.arrays import Flags, Floats
 from mlca.engine.likelihood import Likelihood
-from mlca.engine.optimiser import COLLAPSED, CONVERGED, FAILED, Climbs, Effort
+from mlca.engine.optimiser import COLLAPSED, CONVERGED, EXHAUSTED, FAILED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, refinements, search_points
 from mlca.engine.simd.storage import WIDTH, floats
@@ -21,14 +21,18 @@ MAX_STARTS = 100_000
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
 
-_SAME_ESTIMATES = 0.02
+_SAME_ESTIMATES = 0.05
 _FIRST_ROUND, _ROUND = 24, 40
-_AGREEING = 0.9
+# A start that ends far below the best has merely lost a class, and hints at nothing better.
+_AGREEING, _AGREEING_UNRIVALLED, _RIVAL = 0.9, 0.66, 20.0
 _ENOUGH_STARTS, _ENOUGH_HITS = 100, 5
 _SEARCH = Effort(warm_up=4, tolerance=1e-4, ticks=2000)
 # The coarse rule blurs the log-likelihood by more than this tolerance.
-_COARSE_SEARCH = Effort(warm_up=4, tolerance=2e-3, ticks=300)
+_COARSE_SEARCH = Effort(warm_up=0, tolerance=2e-3, ticks=300)
 _POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=5000)
+_REFINE = Effort(warm_up=0, tolerance=1e-5, ticks=200)
+_FINISH = Effort(warm_up=0, tolerance=1e-8, ticks=300)
+_MOST_FINISHES = 4
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ def maximise(
     rounds = []
     if start is not None:
         rounds.append(
-            problem.climb(spaces, _off_zero(problem, start[None]), effort._replace(warm_up=0))
+            problem.climb(spaces, problem.off_zero(start[None]), effort._replace(warm_up=0))
         )
     climbs = _usable(rounds)
     while wanted := _next_round(problem, search, climbs, start is not None):
@@ -149,7 +153,9 @@ def _next_round(problem: Problem, search: Search, climbs: Climbs | None, given_s
         simple = problem.model.classes * problem.model.cluster_classes == 1
         return min(WIDTH if simple else _FIRST_ROUND, search.max_starts)
     hits = int(_like(problem, climbs, int(climbs.values.argmax())).sum())
-    if hits >= _AGREEING * done or (done >= _ENOUGH_STARTS and hits >= _ENOUGH_HITS):
+    rivals = int((climbs.values > climbs.values.max() - _RIVAL).sum()) - hits
+    agreed = hits >= (_AGREEING if rivals > 0 else _AGREEING_UNRIVALLED) * done
+    if agreed or (done >= _ENOUGH_STARTS and hits >= _ENOUGH_HITS):
         return 0
     return min(max(_ROUND, _ENOUGH_STARTS + 4 - done), search.max_starts - done)
 
@@ -184,14 +190,6 @@ def _blur(problem: Problem) -> float:
     return max(1.0, 0.005 * (problem.data.n_clusters or 0))
 
 
-def _off_zero(problem: Problem, points: Floats) -> Floats:
-    """A root of zero has no gradient, even where the likelihood would gain by leaving it."""
-    roots, lifted = problem.chart.roots, points.copy()
-    squares = points[:, :roots] ** 2
-    lifted[:, :roots] = np.sqrt(squares / problem.chart.totals(squares) + 0.05 / problem.data.n)
-    return lifted
-
-
 def _first(climbs: Climbs, index: int) -> Climbs:
     return Climbs(*(array[index : index + 1] for array in climbs))
 
@@ -200,7 +198,7 @@ def _polish(problem: Problem, climbs: Climbs, space: Likelihood) -> Climbs:
     """Finish the leading starts, which may have paused on a ridge, as they are and off zero."""
     leaders = np.argsort(-climbs.values, kind="stable")[: WIDTH // 2]
     leaders = leaders[climbs.values[leaders] > climbs.values[leaders[0]] - 0.1]
-    starts = np.concatenate([climbs.points[leaders], _off_zero(problem, climbs.points[leaders])])
+    starts = np.concatenate([climbs.points[leaders], problem.off_zero(climbs.points[leaders])])
     polished = _usable([problem.climb([space], starts, _POLISH)])
     assert polished is not None
     if polished.values.max() < climbs.values.max() - 1e-6:
@@ -221,15 +219,15 @@ def _refine(
     while len(finished) < 3 and open_values.max() > climbs.values.max() - _blur(problem):
         leader = int(open_values.argmax())
         alike = _like(problem, climbs, leader) & np.isfinite(open_values)
-        start = _off_zero(problem, climbs.points[leader : leader + 1])
-        finished.append(problem.climb([space], start, _POLISH._replace(tolerance=1e-5, ticks=1000)))
+        start = problem.off_zero(climbs.points[leader : leader + 1])
+        finished.append(problem.climb([space], start, _REFINE))
         maxima[alike], open_values[alike] = finished[-1].values[0], -np.inf
     candidates = _usable(finished)
     assert candidates is not None
     best = _first(candidates, int(candidates.values.argmax()))
     winners = maxima > best.values[0] - SAME_MAXIMUM
     for points, finer in pairwise(rules):  # noqa: B007
-        best = problem.climb([space], best.points, _POLISH._replace(tolerance=1e-8, ticks=1000))
+        best = _finish(problem, space, best.points)
         check = problem.likelihood(finer, True)
         error = problem.loglik(check, best.points[0]) - problem.loglik(space, best.points[0])
         if not abs(error) > quadrature_tolerance(problem.model.dimensions) or finer == rules[-1]:
@@ -239,3 +237,15 @@ def _refine(
     maxima[winners] = best.values[0] + error
     best.values[0] += error
     return best, space, points, error
+
+
+def _finish(problem: Problem, space: Likelihood, start: Floats) -> Climbs:
+    """A ridge that rises for ever has no top, so a long climb that gains nothing has converged."""
+    reached = problem.climb([space], start, _FINISH)
+    for _ in range(_MOST_FINISHES):
+        if reached.outcomes[0] != EXHAUSTED:
+            break
+        before, reached = reached.values[0], problem.climb([space], reached.points, _FINISH)
+        if abs(reached.values[0] - before) < 0.1 * SAME_MAXIMUM:
+            reached.outcomes[0] = CONVERGED
+    return reached

@@ -76,6 +76,8 @@ def information(parameters: Parameters, data: Dataset, points: Points) -> Inform
             f"limited to {MAX_PARAMETERS:,}; use fewer items or classes, or do without errors."
         )
     problem = Problem(data, parameters.model)
+    # Second derivatives ask more of the quadrature than the log-likelihood does.
+    points = Points(points.first, max(points.others, {2: 8, 3: 7}.get(problem.model.dimensions, 0)))
     point = problem.point(parameters)
     free = _free_coordinates(problem, point)
     space = problem.likelihood(points, False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,7 @@ def split_vector(vector: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str
     """Named arrays from values that lie end to end along the last axis."""
     arrays, start = {}, 0
     for name, shape in shapes.items():
-        stop = start + int(np.prod(shape))
+        stop = start + prod(shape)
         arrays[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)
         start = stop
     return arrays

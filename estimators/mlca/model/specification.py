@@ -1,6 +1,6 @@
 """Which model to fit, and how many parameters it has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, get_args
 
@@ -111,6 +111,18 @@ class Model:
     @property
     def restricted(self) -> bool:
         return bool(self.fixed or self.equal)
+
+    def single_level(self) -> "Model":
+        """The same model without its cluster level."""
+        return replace(
+            self,
+            between=None,
+            cluster_classes=1,
+            item_factor=False,
+            free_slopes=False,
+            cluster_class_covariates=(),
+            item_factor_covariates=(),
+        )
 
     def item_groups(self, variables: Variables) -> int:
         """How many measurement models there are."""

@@ -52,7 +52,7 @@ def engine_loglik(parameters, data, pooled=True):
 @pytest.mark.parametrize("continuous", [0, 2])
 def test_likelihood_and_posteriors_match_the_plain_ones(model, continuous):
     parameters, data = naive.random_case(7, model, continuous=continuous, cluster_size=4)
-    points = 21 if model.dimensions > 2 else 61
+    points = {3: 21, 2: 61}.get(model.dimensions, 151)
     tolerance = 2e-3 if model.dimensions > 2 else 1e-6
     expected = naive.loglik(parameters, data, points)
     assert engine_loglik(parameters, data) == pytest.approx(expected, abs=tolerance)

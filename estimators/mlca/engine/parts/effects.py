@@ -12,6 +12,7 @@ from mlca.engine.simd.elementary import log
 from mlca.engine.simd.lanes import (
     any_lane,
     maximum,
+    minimum,
     spread,
     sqrt,
     sum_across,
@@ -73,7 +74,9 @@ def place_nodes(nodes: Nodes, cluster: int) -> None:
 
 
 @kernel
-def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, slack: float, damping: float) -> bool:
+def recentre_nodes(
+    nodes: Nodes, cluster: int, node_logs: LaneArray, slack: float, damping: float
+) -> bool:
     """Move the nodes to the normal curve that best fits the log posterior; say if any moved.
 
     Projecting the log integrand on Hermite polynomials gives its mean slope b and precision P
@@ -89,17 +92,17 @@ def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, slack: floa
         _project(rule, node_logs[m * count :], upper, slope)
         misfit = spread(0.0)
         for d in range(dimensions - 1, -1, -1):
+            # The floor keeps the rule from widening without bound on a flat or hollow posterior.
+            floor = maximum(root[d, d] / _WIDEST, 0.5)
             for e in range(d, -1, -1):
                 rest = upper[e, d]
                 for k in range(d + 1, dimensions):
                     rest -= upper[e, k] * upper[d, k]
                 if e == d:
-                    # The floor keeps the rule from widening without bound on a flat posterior.
-                    floor = maximum(root[d, d] / _WIDEST, 0.5)
                     upper[d, d] = sqrt(maximum(rest, floor * floor))
                     misfit = maximum(abs(upper[d, d] - 1.0), misfit)
                 else:
-                    upper[e, d] = rest / upper[d, d]
+                    upper[e, d] = where(upper[d, d] > 1.001 * floor, rest / upper[d, d], 0.0)
                     misfit = maximum(abs(upper[e, d]), misfit)
             for k in range(d + 1, dimensions):
                 slope[d] -= upper[d, k] * slope[k]
@@ -115,7 +118,8 @@ def recentre_nodes(nodes: Nodes, cluster: int, node_logs: LaneArray, slack: floa
                 rest = root[d, e]
                 for k in range(e + 1, d + 1):
                     rest -= root[d, k] * upper[e, k]
-                root[d, e] = where(moving, rest / upper[e, e], root[d, e])
+                bounded = minimum(maximum(rest / upper[e, e], -_WIDEST), _WIDEST)
+                root[d, e] = where(moving, bounded, root[d, e])
             for e in range(d + 1):
                 move[d] += root[d, e] * slope[e]
             farthest = maximum(abs(move[d]), farthest)

@@ -1,0 +1,173 @@
+"""The search over starts, and fits on awkward data."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlca
+from mlca import Model, Search
+from mlca.engine import inspection, optimiser
+from mlca.engine.problem import Problem
+from mlca.engine.quadrature import Points
+from mlca.engine.starts import random_starts
+from tests import naive
+
+PROFILES = np.array([[0.8] * 8, [0.8] * 4 + [0.2] * 4, [0.2] * 8])
+
+
+def sample(model, clusters, size, seed=0, profiles=PROFILES):
+    truth, _ = naive.random_case(3, model, categories=(2,) * profiles.shape[1])
+    truth = replace(truth, item_probabilities=np.stack([1 - profiles, profiles], -1)[None])
+    codes = np.repeat(np.arange(clusters), size) if model.between else None
+    like = mlca.Dataset.blank(truth.variables, clusters * size, codes)
+    return truth, mlca.simulate(truth, like, np.random.default_rng(seed)).data
+
+
+def reference_case(shared, file, name):
+    cases = json.loads((shared / "reference" / file).read_text())
+    case = next(case for case in cases if case["id"] == name)
+    return case, pd.read_csv(shared / "reference" / "data" / case["data"])
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "options"),
+    [
+        ("mplus.json", "bully_k6", {"classes": 6}),
+        (
+            "peers.json",
+            "nyts18-4x2",
+            {"classes": 4, "cluster": "SCH_ID", "between": "classes", "cluster_classes": 2},
+        ),
+    ],
+)
+def test_hard_maxima_are_found_on_19_of_20_seeds(shared, file, name, options):
+    case, frame = reference_case(shared, file, name)
+    fits = [mlca.fit(frame, case["items"], seed=seed, **options) for seed in range(20)]
+    assert sum(fit.loglik > case["loglik"] - 0.001 for fit in fits) >= 19
+    best = max(fits, key=lambda fit: fit.loglik)
+    assert best.loglik == pytest.approx(naive.loglik(best.parameters, best.data), abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("truth", "fitted", "size"),
+    [
+        (Model(3), Model(4), 10),
+        (Model(3, "classes", 2), Model(4, "classes", 2), 20),
+        (Model(3, "classes", 2), Model(3, "classes", 3), 20),
+    ],
+)
+def test_default_search_matches_a_thousand_starts_with_one_class_too_many(truth, fitted, size):
+    found = 0
+    for seed in range(100):
+        _, data = sample(truth, 100, size, seed)
+        thorough = mlca.estimate(data, fitted, search=Search(starts=1000), seed=1000 + seed)
+        found += mlca.estimate(data, fitted, seed=seed).loglik > thorough.loglik - 0.01
+    print(f"{fitted.classes} x {fitted.cluster_classes}: {found} of 100")
+    assert found >= 95
+
+
+def test_search_stops_early_where_starts_agree_and_goes_on_where_they_do_not():
+    _, data = sample(Model(3), 1, 1000)
+    easy, hard = (mlca.estimate(data, Model(classes)).search for classes in (3, 5))
+    assert easy.starts == 24
+    assert hard.starts >= 100
+    assert mlca.estimate(data, Model(5), search=Search(max_starts=30)).search.starts == 30
+
+
+@pytest.mark.parametrize("model", [Model(4), Model(3, "classes", 2), Model(3, "normal")])
+def test_threads_do_not_change_the_numbers(model):
+    _, data = sample(replace(model, classes=3), 150, 10, profiles=np.tile(PROFILES, 3))
+    one, three = (mlca.estimate(data, model, search=Search(27, threads=n)) for n in (1, 3))
+    np.testing.assert_array_equal(one.search.maxima, three.search.maxima)
+    np.testing.assert_array_equal(one.parameters.vector(), three.parameters.vector())
+
+
+@pytest.mark.parametrize("model", [Model(3), Model(3, "factor")])
+def test_a_bad_start_spoils_no_other(model):
+    _, data = sample(model, 30, 10)
+    problem = Problem(data, model)
+    starts = random_starts(problem, 20, np.random.default_rng(0))
+    spaces, effort = [problem.likelihood(Points(5, 5), False)], optimiser.Effort(4, 1e-4, 500)
+    good = problem.climb(spaces, starts, effort)
+    starts[[0, 9]] = np.nan
+    mixed = problem.climb(spaces, starts, effort)
+    assert (mixed.outcomes[[0, 9]] == optimiser.FAILED).all()
+    np.testing.assert_array_equal(np.delete(mixed.values, [0, 9]), np.delete(good.values, [0, 9]))
+
+
+def test_probabilities_of_0_and_1_are_estimated_exactly():
+    profiles = np.array([[1, 1, 1, 0.7, 0.8], [1, 0, 0.4, 0, 0.5], [0, 0, 0, 0, 0.1]])
+    truth, data = sample(Model(3), 1, 3000, profiles=profiles)
+    fit = mlca.estimate(data, Model(3))
+    found = fit.parameters.reordered(*mlca.align(fit.parameters, truth)).item_probabilities[0]
+    assert fit.status == "boundary"
+    assert (found[:, 3, 1] == 0).sum() >= 1
+    np.testing.assert_allclose(found[..., 1], profiles, atol=0.06)
+
+
+@pytest.mark.parametrize("size", [2, 2000])
+@pytest.mark.parametrize("model", [Model(3, "normal"), Model(3, "factor", item_factor=True)])
+def test_default_quadrature_is_accurate_for_tiny_and_huge_clusters(model, size):
+    truth, data = sample(model, 400 if size == 2 else 12, size)
+    fit = mlca.estimate(data, model, search=Search(starts=8))
+    problem = Problem(data, model)
+    dense = problem.likelihood(Points(64, 63), True)
+    assert fit.loglik == pytest.approx(
+        problem.loglik(dense, problem.point(fit.parameters)), abs=2e-3
+    )
+    assert fit.loglik > mlca.estimate(data, model, start=truth).loglik - 0.01
+
+
+def test_a_variance_of_zero_is_a_boundary_fit_equal_to_model_1():
+    _, cluster = sample(Model(3), 1, 200)
+    copies = cluster.take(np.tile(np.arange(200), 10))
+    data = replace(copies, clusters=np.repeat(np.arange(10), 200))
+    fit = mlca.estimate(data, Model(3, "normal"))
+    assert "boundary_variance" in fit.flags
+    assert not fit.parameters.intercept_covariance.any()
+    assert fit.loglik == pytest.approx(mlca.estimate(data, Model(3)).loglik, abs=1e-5)
+
+
+def test_a_collapsing_variance_never_wins():
+    generator = np.random.default_rng(0)
+    values = np.concatenate([generator.normal(0, 1, 150), generator.normal(3, 1, 100), [9.0] * 2])
+    fit = mlca.fit(pd.DataFrame({"y": values}), continuous=["y"], classes=3, starts=200)
+    assert np.isnan(fit.search.maxima).any()
+    assert fit.status == "failed" or fit.parameters.variances.min() > 1e-3
+
+
+def test_the_scale_of_a_covariate_does_not_matter():
+    model = Model(2, covariates=("x", "z"))
+    _, data = naive.random_case(1, model, categories=(2,) * 8, clusters=200)
+    dollars = replace(data, covariates={**data.covariates, "x": 5e4 + 2e4 * data.covariates["x"]})
+    plain, scaled = (mlca.estimate(d, model).estimates() for d in (data, dollars))
+    name, columns = "class_slope[class 1, x]", ["estimate", "se"]
+    np.testing.assert_allclose(
+        2e4 * scaled.loc[name, columns].astype(float),
+        plain.loc[name, columns].astype(float),
+        rtol=1e-4,
+    )
+
+
+def test_collinearity_and_separation_name_the_column():
+    truth, data = sample(Model(3), 1, 600, profiles=np.where(PROFILES > 0.5, 0.95, 0.05))
+    drawn = mlca.simulate(truth, data, np.random.default_rng(1))
+    noise = np.random.default_rng(2).normal(size=600)
+    values = {"a": noise, "b": 2 * noise + 1, "only_first": (drawn.classes == 0) * (noise > 0.0)}
+    variables = replace(data.variables, covariates=tuple(map(mlca.Covariate, values)))
+    data = replace(drawn.data, variables=variables, covariates=values)
+    with pytest.raises(mlca.DataError, match="b is collinear with a"):
+        mlca.estimate(data, Model(3, covariates=("a", "only_first", "b")))
+    assert "only_first" in mlca.estimate(data, Model(3, covariates=("only_first",))).separating
+
+
+def test_every_model_uses_the_same_compiled_code():
+    for model in (Model(1), Model(2, "classes", 2), Model(2, "normal", item_factor=True, prior=1)):
+        _, data = naive.random_case(0, model, continuous=1)
+        assert mlca.estimate(data, model, search=Search(starts=2)).entropy != 0
+    assert len(optimiser.climb.dispatcher.overloads) == 1
+    assert len(inspection.inspect.dispatcher.overloads) == 1
