@@ -64,11 +64,18 @@ def estimate(
     )
 
 
-def warm_up() -> None:
-    """Compile the kernels, or load them from the cache, so that later timings leave this out."""
-    variables = Variables(items=("a",), categories=((0, 1),))
-    data = replace(Dataset.blank(variables, 2), responses=np.array([[0], [1]], np.int16))
-    estimate(data, Model(1), search=Search(starts=1))
+def warm_up(everything: bool = True) -> None:
+    """Compile the kernels, or load them from the cache, so that later timings leave this out.
+
+    Without `everything`, only those for categorical items under models 1 and 4.
+    """
+    values = np.array([[0.0], [1.0]])
+    items = Variables(items=("a",), categories=((0, 1),))
+    samples = [Dataset(items, values.astype(np.int16), values[:, :0])]
+    if everything:
+        samples.append(Dataset(Variables(continuous=("a",)), np.zeros((2, 0), np.int16), values))
+    for data in samples:
+        estimate(data, Model(1), search=Search(starts=1))
 
 
 def _largest_first(problem: Problem, maximum: Maximum, name: str) -> list[int] | None:

@@ -18,7 +18,7 @@ _SEPARATING_PER_SD, _SEPARATING_RANGE = 8.0, 10.0
 
 
 def settle(problem: Problem, maximum: Maximum) -> tuple[Parameters, list[str]]:
-    """The estimates with exact zeros where the optimiser was closing in on them, and their flags."""
+    """The estimates, with exact zeros where the optimiser was closing in on them, and flags."""
     chart, point = problem.chart, maximum.point.copy()
     counts = maximum.counts[: chart.roots]
     empty = np.zeros(chart.size, bool)
@@ -54,7 +54,7 @@ def _without_vanishing_effects(parameters: Parameters, spread: Floats) -> Parame
 
 
 def separating_columns(problem: Problem, parameters: Parameters) -> list[str]:
-    """Design columns that predict some class perfectly, so that their slopes have no finite value."""
+    """Design columns that predict some class perfectly, so that their slopes are infinite."""
     data, model, found = problem.data, problem.model, []
     for names, slopes, logits in (
         (model.class_covariates, parameters.class_slopes, parameters.class_logits),

@@ -8,7 +8,7 @@ from mlca.arrays import Floats
 from mlca.engine.jit import entry, kernel
 from mlca.engine.likelihood import Likelihood, evaluate
 from mlca.engine.parts import effects, mixing
-from mlca.engine.parts.block import Cells
+from mlca.engine.parts.block import Cells, Extras
 from mlca.engine.simd.elementary import TINY
 from mlca.engine.simd.lanes import as_lanes, lane_of, spread, sum_across
 from mlca.engine.simd.storage import LaneArray
@@ -28,12 +28,14 @@ class Findings(NamedTuple):
 
 
 @entry
-def inspect(stored: Likelihood, first: int, stride: int, recentre: bool, found: Findings) -> None:
+def inspect(
+    stored: Likelihood, extras: Extras, first: int, stride: int, recentre: bool, found: Findings
+) -> None:
     """Evaluate `stride` blocks at a time from block `first`. Posteriors need a stride of 1."""
     model, slack = as_lanes(stored), effects.SLACK if recentre else np.inf
     for step in range(len(found.loglik)):
         block = first + step * stride
-        loglik, _ = evaluate(model, block, block + stride, slack, np.bool_(False))
+        loglik, _ = evaluate(model, extras, block, block + stride, slack, np.bool_(False))
         found.loglik[step] = lane_of(loglik, 0)
         for i in range(found.scores.shape[1]):
             found.scores[step, i] = lane_of(model.at.gradient[i], 0)
@@ -66,7 +68,7 @@ def _read_persons(
                 persons = cells.density[point, cell, t]
                 share = (
                     lane_of(sum_across(persons) if pooled else persons, 0)
-                    / cells.count[first + cell]
+                    / cells.size[first + cell]
                 )
                 if points >= upper:
                     pairs[first + cell, point * upper // points, t] += share

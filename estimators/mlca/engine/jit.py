@@ -25,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so they run without numba's reference counting, which would
 # otherwise cost more than the arithmetic of a small cluster.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _compiling = threading.Lock()
 
 
@@ -96,25 +97,32 @@ def per_class_count(function: Function) -> Function:
     general = kernel(function)
     # Symbols are named after the function, and those of separately cached entries must not clash.
     choose.__qualname__ = f"{function.__qualname__}_by_count"
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(choose))
+    return cast(Function, numba.njit(**_INTERNAL)(choose))
 
 
 def entry(function: Function) -> Function:
-    """Compile a function that Python calls, once per machine, and release the GIL in it."""
+    """Compile a function that Python calls, once per machine, and release the GIL in it.
+
+    Its arguments always have the same types, except that one may be None to leave code out.
+    """
     dispatcher = numba.njit(nogil=True, pipeline_class=_CompactCompiler, **_OPTIONS)(function)
+
+    loaded: set[str] = set()
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not dispatcher.overloads:
+        variant = "lean" if any(argument is None for argument in arguments) else "full"
+        if variant not in loaded:
             with _compiling:
-                _load_or_compile(dispatcher, arguments)
+                _load_or_compile(dispatcher, arguments, variant)
+                loaded.add(variant)
         return dispatcher(*arguments)
 
     call.dispatcher = dispatcher  # type: ignore[attr-defined]
     return cast(Function, call)
 
 
-def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...]) -> None:
+def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...], variant: str) -> None:
     signature = tuple(numba.typeof(argument) for argument in arguments)
     folder = cache_folder()
     if folder is None:
@@ -127,7 +135,7 @@ def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...]) -> None:
         dispatcher.enable_caching()
     finally:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
-    ready = folder / f"{dispatcher.__name__}.ready"
+    ready = folder / f"{dispatcher.__name__}-{variant}.ready"
     with ExitStack() as stack:
         if not ready.exists():
             from filelock import FileLock

@@ -72,7 +72,8 @@ def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) ->
     kind, examples = distinct_rows(data.responses, data.measurements, design)
     multilevel = model.family > 1
     by_cluster = data.clusters is not None and (multilevel or purpose == "scores")
-    cluster_block = np.zeros(0, np.intp)
+    count: Floats
+    cluster_block: Integers = np.zeros(0, np.intp)
     if by_cluster:
         assert data.clusters is not None
         member, member_rows = distinct_rows(data.clusters * np.int64(len(examples)) + kind)
@@ -83,7 +84,7 @@ def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) ->
         member_block = cluster_block[member_cluster]
         cell, cell_members = distinct_rows(member_block * len(examples) + kind[member_rows])
         cell_block, cell_rows = member_block[cell_members], member_rows[cell_members]
-        count = np.bincount(cell, member_count)
+        count = np.bincount(cell, member_count).astype(np.float64)
         order, position = _sorted(count, cell_block) if model.dimensions else _sorted(cell_block)
         member_cell = position[cell]
         cell_block, cell_rows, count = cell_block[order], cell_rows[order], count[order]

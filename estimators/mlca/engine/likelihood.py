@@ -13,7 +13,7 @@ import numpy as np
 from mlca.engine.coordinates import Coordinates, Evaluation, contract, expand
 from mlca.engine.jit import kernel
 from mlca.engine.parts import categorical, continuous, effects, factor, intercepts, mixing
-from mlca.engine.parts.block import Cells, Values
+from mlca.engine.parts.block import Cells, Extras, Values
 from mlca.engine.parts.measurement import Measurement, measure, tally
 from mlca.engine.parts.membership import Membership, predict_membership, score_membership
 from mlca.engine.simd.lanes import spread
@@ -39,7 +39,12 @@ class Likelihood(NamedTuple):
 
 @kernel
 def evaluate(
-    model: Likelihood, first_block: int, last_block: int, slack: float, warming: bool
+    model: Likelihood,
+    extras: Extras,
+    first_block: int,
+    last_block: int,
+    slack: float,
+    warming: bool,
 ) -> tuple[Lanes, Lanes]:
     """These blocks' log-likelihood and the log prior at `model.at.point`. Fills `model.at`.
 
@@ -59,20 +64,21 @@ def evaluate(
     passes = _RECENTRING_PASSES if adaptive and slack < np.inf else 0
 
     expand(model.coordinates, model.at, model.natural)
-    continuous.fill_precision(measurement.profiles)
+    if extras is not None:
+        continuous.fill_precision(measurement.profiles)
     if not has_factor:
         categorical.fill_tables(tables, measurement.items.value)
     loglik = spread(0.0)
     for block in range(first_block, last_block):
         predict_membership(classes, lower, block)
         for attempt in range(passes + 1):
-            if adaptive:
+            if extras is not None and adaptive:
                 effects.place_nodes(nodes, block)
-            if has_factor:
-                factor.place_factor(measurement.factor, nodes.z, block)
+                if has_factor:
+                    factor.place_factor(measurement.factor, nodes.z, block)
             if multilevel or has_profiles:
-                measure(measurement, cells, block, multilevel)
-            if has_intercepts:
+                measure(measurement, cells, extras, block, multilevel)
+            if extras is not None and has_intercepts:
                 intercepts.place_intercepts(model.intercepts, nodes.z)
                 intercepts.ascend_intercepts(
                     cells, lower, model.intercepts.odds, clusters.node[0], block
@@ -83,11 +89,13 @@ def evaluate(
                 clusters.node[0, q] += nodes.log_prior[q]
             # Later moves are damped, since full Newton steps can circle a skewed posterior.
             damping = 1.0 if attempt < 4 else 0.5
-            if attempt == passes or not effects.recentre_nodes(
-                nodes, block, clusters.node[0], slack, damping
+            if (
+                extras is None
+                or attempt == passes
+                or not effects.recentre_nodes(nodes, block, clusters.node[0], slack, damping)
             ):
                 break
-        if passes and slack > effects.SLACK:
+        if extras is not None and passes and slack > effects.SLACK:
             # A small move is not worth a second pass, and is left to serve the next evaluation.
             effects.recentre_nodes(nodes, block, clusters.node[0], effects.SLACK, 1.0)
 
@@ -95,7 +103,7 @@ def evaluate(
             predict_membership(cluster_classes, upper, block)
             loglik += mixing.weigh_nodes(clusters, upper, block, pooled)
             score_membership(cluster_classes, upper, block)
-        if has_intercepts:
+        if extras is not None and has_intercepts:
             intercepts.descend_intercepts(
                 cells, lower, model.intercepts, clusters.node[0], clusters.sums, block
             )
@@ -106,8 +114,8 @@ def evaluate(
 
         score_membership(classes, lower, block)
         if multilevel or has_profiles:
-            tally(measurement, cells, block, multilevel)
-        if adaptive:
+            tally(measurement, cells, extras, block, multilevel)
+        if extras is not None and adaptive:
             persons = 0.0
             for profile in range(lower.start[block], lower.start[block + 1]):
                 persons += lower.size[profile]

@@ -12,6 +12,7 @@ from mlca.arrays import Floats, Integers
 from mlca.engine.coordinates import Evaluation
 from mlca.engine.jit import entry, kernel
 from mlca.engine.likelihood import Likelihood, evaluate
+from mlca.engine.parts.block import Extras
 from mlca.engine.parts.effects import SLACK, Nodes
 from mlca.engine.simd.lanes import (
     any_lane,
@@ -65,9 +66,14 @@ class Climbs(NamedTuple):
     ticks: Integers
     outcomes: Integers
 
+    def part(self, rows: slice) -> "Climbs":
+        return Climbs(self.points[rows], self.values[rows], self.ticks[rows], self.outcomes[rows])
+
 
 @entry
-def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Climbs) -> None:
+def climb(
+    stored: Likelihood, extras: Extras, stored_memory: Memory, effort: Effort, climbs: Climbs
+) -> None:
     """Maximise from each start. With a pooled rule all lanes work on one start at a time."""
     model, memory = as_lanes(stored), as_lanes(stored_memory)
     at, job, blocks = model.at, memory.job, len(model.cells.start) - 1
@@ -96,7 +102,7 @@ def climb(stored: Likelihood, stored_memory: Memory, effort: Effort, climbs: Cli
         warming, young = age < effort.warm_up, age <= effort.warm_up
         # A fresh lane is not in a line search: it takes whatever it finds at its point.
         fresh = young | (doubt > 0.0)
-        loglik, log_prior = evaluate(model, np.intp(0), blocks, slack, any_lane(warming))
+        loglik, log_prior = evaluate(model, extras, np.intp(0), blocks, slack, any_lane(warming))
         gain, foreseen = loglik + log_prior - value, step * slope
         accepted = fresh | (gain >= _SUFFICIENT_GAIN * foreseen)
         value = where(accepted, loglik + log_prior, value)

@@ -59,6 +59,7 @@ class Problem:
         self.data, self.model, self.held = data, model, held
         self.scaling = scaling or scaling_for(data, model, centre_factor=held is None)
         self.chart = chart_for(model, data.variables, held is not None)
+        self._extras = True if model.dimensions or data.variables.continuous else None
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -101,7 +102,7 @@ class Problem:
         part["items"][:] = self.answer_shares[:, None] / model.item_groups(self.data.variables)
         part["shares"][:] = 1 / model.cluster_classes
         free = chart.coordinates.source >= 0
-        pooled = np.bincount(chart.coordinates.source[free], counts[free], chart.size)
+        pooled = np.bincount(chart.coordinates.source[free], counts[free], chart.size).astype(float)
         return pooled[: chart.roots] * (model.prior / model.classes)
 
     def layout(self, purpose: Purpose = "speed") -> Layout:
@@ -156,8 +157,7 @@ class Problem:
         pairs = 24 if dear else 8
 
         def run(space: Likelihood, share: slice) -> None:
-            mine = Climbs(*(array[share] for array in climbs))
-            climb(space, build_memory(self.chart, pairs), effort, mine)
+            climb(space, self._extras, build_memory(self.chart, pairs), effort, climbs.part(share))
 
         threads = min(len(spaces), -(-n // WIDTH))
         if threads == 1:
@@ -188,7 +188,7 @@ class Problem:
         """Evaluate at one point, or at one per lane; the rest is then read from `space.at`."""
         floats(space.at.point)[:] = np.atleast_2d(points).T
         found = Findings(np.empty(1), np.empty((1, 0)), *_NO_POSTERIORS)
-        inspect(space, 0, len(space.cells.start) - 1, recentre, found)
+        inspect(space, self._extras, 0, len(space.cells.start) - 1, recentre, found)
         return float(found.loglik[0]) + self.constant
 
     def scores(self, point: Floats, points: Points) -> Iterator[tuple[slice, Floats]]:
@@ -200,7 +200,7 @@ class Problem:
         for first in range(0, units, at_once):
             n = min(at_once, units - first)
             found = Findings(np.empty(n), np.empty((n, len(point))), *_NO_POSTERIORS)
-            inspect(space, first, 1, True, found)
+            inspect(space, self._extras, first, 1, True, found)
             yield slice(first, first + n), found.scores
 
     def posterior(self, parameters: Parameters, points: Points) -> Posterior:
@@ -215,7 +215,7 @@ class Problem:
             pairs=np.zeros((len(layout.cell_count), upper, model.classes)),
             effects=np.zeros((clusters, upper + model.dimensions)),
         )
-        inspect(space, 0, 1, True, found)
+        inspect(space, self._extras, 0, 1, True, found)
         cluster_classes, z = found.effects[:, :upper], found.effects[:, upper:]
         intercepts, factor = np.zeros((clusters, model.classes)), np.zeros(clusters)
         if model.intercept_dimensions:

@@ -191,7 +191,7 @@ def _blur(problem: Problem) -> float:
 
 
 def _first(climbs: Climbs, index: int) -> Climbs:
-    return Climbs(*(array[index : index + 1] for array in climbs))
+    return climbs.part(slice(index, index + 1))
 
 
 def _polish(problem: Problem, climbs: Climbs, space: Likelihood) -> Climbs:
@@ -215,7 +215,8 @@ def _refine(
     """
     rules = list(refinements(problem.model))
     space = problem.likelihood(rules[0], True)
-    finished, open_values = [], climbs.values.copy()
+    finished: list[Climbs] = []
+    open_values = climbs.values.copy()
     while len(finished) < 3 and open_values.max() > climbs.values.max() - _blur(problem):
         leader = int(open_values.argmax())
         alike = _like(problem, climbs, leader) & np.isfinite(open_values)

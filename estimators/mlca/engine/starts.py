@@ -62,7 +62,7 @@ def _seat_a_small_class(problem: Problem, starts: Floats, generator: np.random.G
 
 
 def _random_means(problem: Problem, count: int, generator: np.random.Generator) -> Floats:
-    """(count, groups, indicators, T): each class is centred on one person, the same in all groups."""
+    """(count, groups, indicators, T): each class is centred on one person, in all groups."""
     values = problem.layout().measurements
     chosen = values[generator.integers(len(values), size=(count, problem.model.classes))]
     jitter = 0.1 * generator.standard_normal(chosen.shape)

@@ -35,7 +35,7 @@ def to_parameters(
     sd, means = np.zeros(leading), np.zeros((*leading, model.cluster_classes))
     if model.item_factor:
         loadings = loadings * _indicator_scales(scaling, variables)
-        # The paper sets the first loading to 1, and the sign of z[0] is free to make the SD positive.
+        # The paper sets the first loading to 1; flipping z[0] keeps the SD positive.
         first = np.where(np.abs(loadings[..., :1]) < 1e-12, 1e-12, loadings[..., :1])
         loadings = np.concatenate([np.ones_like(first), loadings[..., 1:] / first], axis=-1)
         factor_slopes = factor_slopes * first
@@ -102,7 +102,7 @@ def _engine_root(parameters: Parameters) -> tuple[Floats, Floats]:
     root = parameters.intercept_root - parameters.intercept_root[0]
     if model.between == "normal":
         own = root[1:, int(model.item_factor) :]
-        own[:] = np.linalg.qr(own.T, mode="r").T
+        own[:] = np.linalg.qr(own.T).R.T
     elif model.item_factor:
         scale = np.linalg.svd(root)[2][0]
         return np.repeat((root @ scale)[:, None], 2, axis=1), scale

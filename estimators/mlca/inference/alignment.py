@@ -31,7 +31,7 @@ def align(estimate: Parameters, truth: Parameters) -> tuple[list[int], list[int]
 
 
 def _class_profiles(parameters: Parameters, spread: Floats) -> Floats:
-    """(T, features) at the mean of the item factor, so that its arbitrary origin does not matter."""
+    """(T, features) at the mean of the item factor, whose origin is arbitrary."""
     centred = parameters.with_factor_origin(
         parameters.cluster_class_shares @ parameters.factor_means
     )

@@ -38,7 +38,7 @@ class Uncertainty:
     def gradients(
         self, parameters: Parameters, function: Callable[[Parameters], Any], stacked: bool = False
     ) -> Floats:
-        """(free, outputs) derivatives. A `stacked` function accepts parameters with leading axes."""
+        """(free, outputs) derivatives. A `stacked` function accepts leading axes."""
         vectors = parameters.vector() + _STEP * np.stack([self.jacobian, -self.jacobian])
         size = np.size(function(parameters))
         if stacked:
@@ -73,7 +73,7 @@ def inverse_information(observed: Floats) -> tuple[Floats, Floats]:
 
 
 def uncertainty(found: Information, errors: Errors | None = None) -> Uncertainty:
-    """Robust by default, unless there are too few clusters for the scores to span the parameters."""
+    """Robust by default, unless the clusters are too few for their scores to have full rank."""
     data = found.problem.data
     n_parameters = found.problem.model.n_parameters(data.variables)
     if errors is None:
@@ -112,7 +112,7 @@ def estimates(parameters: Parameters, errors: Uncertainty | None, level: float =
 def intervals(
     estimate: Floats, se: Floats, scale: str | Sequence[str], level: float = 0.95
 ) -> tuple[Floats, Floats]:
-    """Wald intervals, symmetric in the logit of a "probability" and the log of what is "positive"."""
+    """Wald intervals, symmetric in the logit of a "probability" or the log of a "positive"."""
     margin = NormalDist().inv_cdf(0.5 + level / 2) * np.multiply.outer([-1.0, 1.0], se)
     with np.errstate(all="ignore"):
         odds_against = (1 - estimate) / estimate * np.exp(-margin / (estimate * (1 - estimate)))

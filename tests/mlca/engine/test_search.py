@@ -165,9 +165,9 @@ def test_collinearity_and_separation_name_the_column():
     assert "only_first" in mlca.estimate(data, Model(3, covariates=("only_first",))).separating
 
 
-def test_every_model_uses_the_same_compiled_code():
+def test_two_compiled_variants_serve_every_model():
     for model in (Model(1), Model(2, "classes", 2), Model(2, "normal", item_factor=True, prior=1)):
         _, data = naive.random_case(0, model, continuous=1)
         assert mlca.estimate(data, model, search=Search(starts=2)).entropy != 0
-    assert len(optimiser.climb.dispatcher.overloads) == 1
-    assert len(inspection.inspect.dispatcher.overloads) == 1
+    assert len(optimiser.climb.dispatcher.overloads) == 2
+    assert len(inspection.inspect.dispatcher.overloads) == 2

@@ -5,6 +5,10 @@ from typing import NamedTuple
 from mlca.arrays import Floats
 from mlca.engine.simd.storage import Indices, LaneArray
 
+# True, or None for a model without normal effects and continuous indicators. numba then drops the
+# branches behind `extras is not None`, so the usual models do not wait for those to compile.
+Extras = bool | None
+
 
 class Values(NamedTuple):
     """One array of natural parameters, with what an evaluation adds up for it.
@@ -22,7 +26,7 @@ class Cells(NamedTuple):
     """Persons with equal answers and covariates in one block form a cell.
 
     start    (blocks + 1,) each block's first cell
-    count    (cells,) persons, or their weight
+    size     (cells,) persons, or their weight
     profile  (cells,) the cell's row of covariates, counted within its block
     density  (points, cells in a block, T) P(answers | class, item factor) / exp(offset) on the way
              up, and the cell's expected persons by class and point on the way down
@@ -30,7 +34,7 @@ class Cells(NamedTuple):
     """
 
     start: Indices
-    count: Floats
+    size: Floats
     profile: Indices
     density: LaneArray
     offset: LaneArray

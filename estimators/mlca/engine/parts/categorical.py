@@ -116,7 +116,7 @@ def _grow_tables(
                     parent[used] = node + before if node else 0
                     entries[used] = group * per_group + answer
                     used += 1
-                node = np.intp(children[node, branch])
+                node = int(children[node, branch])
             rows[cell, chunk] = node + before if node else 0
     return used
 

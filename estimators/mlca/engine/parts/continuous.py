@@ -42,7 +42,7 @@ def measure_profiles(
     density: LaneArray,
     offset: LaneArray,
 ) -> None:
-    """density[c, t] × exp(offset[c]) is the normal density less its constant. `shifts` are λ_k F."""
+    """density[c, t] × exp(offset[c]) is the normal density less its constant; shifts are λF."""
     values, groups = profiles.values[first:], profiles.group[first:]
     means, log_variances = profiles.means.value, profiles.log_variances.value
     distance = class_row()

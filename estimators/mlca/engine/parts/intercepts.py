@@ -63,7 +63,7 @@ def ascend_intercepts(
     `density` is left multiplied by the prior.
     """
     first, last = cells.start[block], cells.start[block + 1]
-    count, profiles = cells.count[first:last], cells.profile[first:last]
+    count, profiles = cells.size[first:last], cells.profile[first:last]
     sizes, prior = part.size[part.start[block] : part.start[block + 1]], part.prior[0]
     classes, inner = odds.shape[1], len(node) // len(cells.density)
     for point in range(len(cells.density)):
@@ -105,7 +105,7 @@ def descend_intercepts(
 ) -> None:
     """Turn `density` into expected persons, and fill `observed`, `expected` and `pull`."""
     first, last = cells.start[block], cells.start[block + 1]
-    count, profiles = cells.count[first:last], cells.profile[first:last]
+    count, profiles = cells.size[first:last], cells.profile[first:last]
     sizes = part.size[part.start[block] : part.start[block + 1]]
     odds, pull, observed = effects.odds, effects.pull, part.observed[0]
     classes, inner = odds.shape[1], len(posterior) // len(cells.density)

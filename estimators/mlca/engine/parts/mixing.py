@@ -28,7 +28,7 @@ class Clusters(NamedTuple):
 
     start         (blocks + 1,) each block's first cluster
     profile       (clusters,) its row of cluster-class covariates, counted within the block
-    first_member  (clusters + 1,) into `cell` (counted within the block) and `count`
+    first_member  (clusters + 1,) into `cell` (counted within the block) and `size`
     node          (clusters in a block, M × nodes) log joint densities, then posteriors
     cell_term     (M × points, cells in a block) log likelihoods, then posterior weights
     inverse       likewise, 1 / the likelihood
@@ -39,7 +39,7 @@ class Clusters(NamedTuple):
     profile: Indices
     first_member: Indices
     cell: Indices
-    count: Floats
+    size: Floats
     node: LaneArray
     cell_term: LaneArray
     inverse: LaneArray
@@ -56,7 +56,7 @@ def mix_single_level(
     leaving the registers. `density` is read if `begun`, and written if it has room.
     """
     first, last = np.intp(cells.start[block]), cells.start[block + 1]
-    count, profiles = cells.count[first:last], cells.profile[first:last]
+    count, profiles = cells.size[first:last], cells.profile[first:last]
     density, prior, observed = cells.density[0], part.prior[0], part.observed[0]
     row, members = class_row(), class_row()
     for t in range(classes):
@@ -119,7 +119,7 @@ def ascend_cells(
         for j in range(len(first_member) - 1):
             members = slice(first_member[j], first_member[j + 1])
             clusters.node[j, q] = _weighted_sum(
-                term, clusters.cell[members], clusters.count[members]
+                term, clusters.cell[members], clusters.size[members]
             )
 
 
@@ -151,7 +151,7 @@ def descend_cells(
         for j in range(len(first_member) - 1):
             posterior = clusters.node[j, q]
             for member in range(first_member[j], first_member[j + 1]):
-                weight[clusters.cell[member]] += clusters.count[member] * posterior
+                weight[clusters.cell[member]] += clusters.size[member] * posterior
         m = q * len(part.prior) // nodes
         prior, observed = part.prior[m], part.observed[m]
         density = cells.density[min(q, len(cells.density) - 1)]

@@ -29,6 +29,8 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 _POSITIONS = ir.VectorType(ir.IntType(32), WIDTH)
 _MANTISSA_BITS = 52
+# Kernels call an intrinsic without its first argument, which no annotation can express.
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
 class LanesType(types.Type):
@@ -225,7 +227,7 @@ def mantissa(builder: Any, value: Any) -> Any:
 @_operation(LANES, LANES)
 def exponent(builder: Any, value: Any) -> Any:
     """e, where a positive normal value is m × 2^e."""
-    # Placed in the low bits of 2^52, the biased exponent needs no integer conversion (AVX2 has none).
+    # Placed in the low bits of 2^52, the exponent needs no integer conversion, which AVX2 lacks.
     biased = builder.lshr(builder.bitcast(value, _WORDS), _words(_MANTISSA_BITS))
     placed = builder.or_(biased, _words((1023 + _MANTISSA_BITS) << _MANTISSA_BITS))
     offset = _DOUBLES([2.0**_MANTISSA_BITS + 1023] * WIDTH)
@@ -240,7 +242,7 @@ def power_of_two(builder: Any, whole: Any) -> Any:
     return builder.bitcast(bits, _DOUBLES)
 
 
-@intrinsic
+@_intrinsic
 def class_row(typing_context: Any) -> Any:
     """Room on the stack for one value per class."""
     result = types.Array(LANES, 1, "C")
@@ -260,7 +262,7 @@ def class_row(typing_context: Any) -> Any:
 
 
 def _lane_type(given: Any) -> Any:
-    if isinstance(given, types.BaseNamedTuple):
+    if hasattr(given, "instance_class"):
         return types.BaseTuple.from_types(
             [_lane_type(part) for part in given], given.instance_class
         )
@@ -269,7 +271,7 @@ def _lane_type(given: Any) -> Any:
     return given
 
 
-@intrinsic
+@_intrinsic
 def as_lanes(typing_context: Any, given: Any) -> Any:
     """The same (nested) named tuple, with every array from `lane_array` holding lanes."""
     result = _lane_type(given)
