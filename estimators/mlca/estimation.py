@@ -7,8 +7,9 @@ import numpy as np
 from mlca.arrays import Seed
 from mlca.data.dataset import Dataset, Variables
 from mlca.engine.boundary import separating_columns, settle
+from mlca.engine.finishing import Summit, quadrature_tolerance
 from mlca.engine.problem import Problem
-from mlca.engine.search import Maximum, Search, maximise, quadrature_tolerance
+from mlca.engine.search import Search, maximise
 from mlca.errors import DataError, ModelError
 from mlca.model.parameters import Parameters, array_shapes
 from mlca.model.restrictions import restriction_pattern
@@ -39,18 +40,19 @@ def estimate(
     problem = Problem(data, model, start if hold_measurement else None)
     point = None if start is None or hold_measurement else problem.point(start)
     maximum = maximise(problem, search, np.random.default_rng(seed), point)
-    parameters, flags = settle(problem, maximum)
+    summit = maximum.summit
+    parameters, flags = settle(problem, summit)
     # Given item probabilities hold where the item factor is zero: in the last cluster class.
     given_items = start is not None or model.restricted
     given_upper = point is not None or (given_items and model.item_factor)
     parameters = parameters.reordered(
-        None if given_items else _largest_first(problem, maximum, "shares"),
-        None if given_upper else _largest_first(problem, maximum, "cluster_shares"),
+        None if given_items else _largest_first(problem, summit, "shares"),
+        None if given_upper else _largest_first(problem, summit, "cluster_shares"),
     )
     separating = separating_columns(problem, parameters)
     if separating:
         flags.append("separation")
-    if maximum.quadrature_error > quadrature_tolerance(model.dimensions):
+    if summit.quadrature_error > quadrature_tolerance(model.dimensions):
         flags.append("quadrature")
     return Fit(
         parameters=parameters,
@@ -59,8 +61,8 @@ def estimate(
         search=maximum.record,
         flags=tuple(flags),
         separating=tuple(separating),
-        quadrature_points=maximum.points,
-        quadrature_error=maximum.quadrature_error,
+        quadrature_points=summit.points,
+        quadrature_error=summit.quadrature_error,
     )
 
 
@@ -78,10 +80,10 @@ def warm_up(everything: bool = True) -> None:
         estimate(data, Model(1), search=Search(starts=1))
 
 
-def _largest_first(problem: Problem, maximum: Maximum, name: str) -> list[int] | None:
+def _largest_first(problem: Problem, summit: Summit, name: str) -> list[int] | None:
     if not problem.chart.driving(name).size:
         return None
-    sizes = maximum.counts[problem.chart.sources(name)].sum(axis=0)
+    sizes = summit.counts[problem.chart.sources(name)].sum(axis=0)
     return np.argsort(-sizes, kind="stable").tolist()
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mlca.arrays import Floats
+from mlca.engine.finishing import Summit
 from mlca.engine.problem import Problem
-from mlca.engine.search import Maximum
 from mlca.model.parameters import Parameters
 
 # A category or class with fewer expected persons than this is empty.
@@ -17,10 +17,10 @@ _NO_SPREAD = 2e-3
 _SEPARATING_PER_SD, _SEPARATING_RANGE = 8.0, 10.0
 
 
-def settle(problem: Problem, maximum: Maximum) -> tuple[Parameters, list[str]]:
+def settle(problem: Problem, summit: Summit) -> tuple[Parameters, list[str]]:
     """The estimates, with exact zeros where the optimiser was closing in on them, and flags."""
-    chart, point = problem.chart, maximum.point.copy()
-    counts = maximum.counts[: chart.roots]
+    chart, point = problem.chart, summit.point.copy()
+    counts = summit.counts[: chart.roots]
     empty = np.zeros(chart.size, bool)
     empty[: chart.roots] = counts < np.minimum(_NOBODY, 1e-3 * chart.totals(counts))
     point[empty] = 0.0

@@ -1,6 +1,6 @@
 """Evaluate the likelihood from Python, and read off scores and posteriors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,11 @@ def inspect(
 ) -> None:
     """Evaluate `stride` blocks at a time from block `first`. Posteriors need a stride of 1."""
     model, slack = as_lanes(stored), effects.SLACK if recentre else np.inf
+    # A literal argument would make numba compile a second copy of `evaluate`.
+    warming: Any = np.bool_(False)
     for step in range(len(found.loglik)):
         block = first + step * stride
-        loglik, _ = evaluate(model, extras, block, block + stride, slack, np.bool_(False))
+        loglik, _ = evaluate(model, extras, block, block + stride, slack, warming)
         found.loglik[step] = lane_of(loglik, 0)
         for i in range(found.scores.shape[1]):
             found.scores[step, i] = lane_of(model.at.gradient[i], 0)

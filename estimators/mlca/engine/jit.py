@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -122,6 +123,14 @@ def entry(function: Function) -> Function:
     return cast(Function, call)
 
 
+class _QuickCache(FunctionCache):
+    """Loads without first importing numba's whole standard library, which kernels do not call."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return self._load_overload(signature, target_context)
+
+
 def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...], variant: str) -> None:
     signature = tuple(numba.typeof(argument) for argument in arguments)
     folder = cache_folder()
@@ -132,7 +141,7 @@ def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...], variant: str) 
     # numba reads its folder when caching is switched on; other code keeps its own setting.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
     try:
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(dispatcher.py_func)
     finally:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
     ready = folder / f"{dispatcher.__name__}-{variant}.ready"

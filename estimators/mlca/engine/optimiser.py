@@ -4,7 +4,7 @@ Every tick evaluates one trial point per lane. A lane that finishes takes the ne
 lane reads another, so a start's result does not depend on its lane or on the number of threads.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,6 +83,8 @@ def climb(
     age, value, calm, doubt = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     step, slope, stretch = spread(1.0), spread(0.0), spread(1.0)
     job[:] = -1
+    # A literal argument would make numba compile a second copy of `evaluate`.
+    first: Any = np.intp(0)
     waiting, newest = 0, 0
     while True:
         busy = False
@@ -102,7 +104,7 @@ def climb(
         warming, young = age < effort.warm_up, age <= effort.warm_up
         # A fresh lane is not in a line search: it takes whatever it finds at its point.
         fresh = young | (doubt > 0.0)
-        loglik, log_prior = evaluate(model, extras, np.intp(0), blocks, slack, any_lane(warming))
+        loglik, log_prior = evaluate(model, extras, first, blocks, slack, any_lane(warming))
         gain, foreseen = loglik + log_prior - value, step * slope
         accepted = fresh | (gain >= _SUFFICIENT_GAIN * foreseen)
         value = where(accepted, loglik + log_prior, value)

@@ -14,7 +14,7 @@ from mlca.engine.coordinates import FLOOR, Coordinates
 from mlca.engine.inspection import Findings, inspect
 from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.likelihood import Likelihood
-from mlca.engine.optimiser import COLLAPSED, Climbs, Effort, climb
+from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort, climb
 from mlca.engine.quadrature import Points, rule_for
 from mlca.engine.scaling import Scaling, scaling_for
 from mlca.engine.simd.storage import WIDTH, floats
@@ -149,7 +149,10 @@ class Problem:
         return len(self.layout().cell_count) * per_cell
 
     def climb(self, spaces: list[Likelihood], starts: Floats, effort: Effort) -> Climbs:
-        """Maximise from each start, with one thread for each of `spaces`."""
+        """Maximise from each start, with one thread for each of `spaces`.
+
+        A start that fails, or whose variance collapses, ends with a value of −∞.
+        """
         n = len(starts)
         climbs = Climbs(np.array(starts, order="C"), np.empty(n), *np.empty((2, n), np.int64))
         # A longer memory saves evaluations, and is worth its cost where they are dear.
@@ -169,6 +172,7 @@ class Problem:
         climbs.values[:] += self.constant
         if self.chart.driving("log_variances").size and self.model.classes > 1:
             climbs.outcomes[self._spurious(climbs.points)] = COLLAPSED
+        climbs.values[climbs.outcomes >= FAILED] = -np.inf
         return climbs
 
     def _spurious(self, points: Floats) -> Flags:

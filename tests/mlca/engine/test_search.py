@@ -171,3 +171,11 @@ def test_two_compiled_variants_serve_every_model():
         assert mlca.estimate(data, model, search=Search(starts=2)).entropy != 0
     assert len(optimiser.climb.dispatcher.overloads) == 2
     assert len(inspection.inspect.dispatcher.overloads) == 2
+
+
+@pytest.mark.parametrize("between", [None, "normal"])
+def test_a_fit_fails_if_every_variance_collapses(between):
+    frame = pd.DataFrame({"y": np.tile([1.5, 7.5], 300), "school": np.repeat(np.arange(30), 20)})
+    data = mlca.prepare(frame, cluster="school", continuous=["y"])
+    fit = mlca.estimate(data, Model(2, between), search=Search(starts=8))
+    assert fit.status == "failed" or fit.parameters.variances.min() > 1

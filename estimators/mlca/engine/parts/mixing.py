@@ -55,7 +55,7 @@ def mix_single_level(
     With one node a cell's posterior needs no other cell, so one pass goes up and down without
     leaving the registers. `density` is read if `begun`, and written if it has room.
     """
-    first, last = np.intp(cells.start[block]), cells.start[block + 1]
+    first, last = int(cells.start[block]), cells.start[block + 1]
     count, profiles = cells.size[first:last], cells.profile[first:last]
     density, prior, observed = cells.density[0], part.prior[0], part.observed[0]
     row, members = class_row(), class_row()
