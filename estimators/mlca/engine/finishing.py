@@ -1,6 +1,5 @@
 """From the leading starts to one accurate maximum."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from mlca.arrays import Flags, Floats
 from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points, refinements
+from mlca.engine.quadrature import Points, check_points, refinements
 from mlca.engine.simd.storage import WIDTH, floats
 from mlca.model.parameters import Parameters
 
@@ -118,13 +117,16 @@ def _refine(problem: Problem, climbs: Climbs) -> Summit | None:
     rough = best.values[0]
     winners = ~waiting & (climbs.values > rough - SAME_MAXIMUM)
 
-    for points, finer in pairwise(rules):  # noqa: B007
+    points = rules[0]
+    while True:
         best = _extended(problem, space, problem.climb([space], best.points, _FINISH), _FINISH)
-        check = problem.likelihood(finer, True)
-        error = problem.loglik(check, best.points[0]) - problem.loglik(space, best.points[0])
+        finer = check_points(problem.model, points)
+        checked = problem.loglik(problem.likelihood(finer, True), best.points[0])
+        error = checked - problem.loglik(space, best.points[0])
         if not abs(error) > quadrature_tolerance(problem.model.dimensions) or finer == rules[-1]:
             break
-        space = check
+        points = rules[rules.index(points) + 1]
+        space = problem.likelihood(points, True)
     summit = _summit(problem, space, best, points, error)
     if summit is None:
         climbs.values[winners] = -np.inf

@@ -12,6 +12,7 @@ from mlca.model.specification import Model
 
 MAX_NODES = 1_000_000
 _REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47), (160, 79))
+_SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
 
 
 class Points(NamedTuple):
@@ -27,6 +28,9 @@ class Points(NamedTuple):
         return self.first * self.others ** (dimensions - 1) if dimensions else 1
 
 
+_THOROUGH = Points(32, 15)
+
+
 def search_points(model: Model) -> Points:
     """The coarsest rule that ranks maxima well. Three points are exact for a normal posterior."""
     points = {1: 5, 2: 4, 3: 4}.get(model.dimensions, 3)
@@ -35,8 +39,22 @@ def search_points(model: Model) -> Points:
 
 def refinements(model: Model) -> Iterator[Points]:
     """Ever finer rules, at least two, each with more points than the last in every dimension."""
-    steps = ((8, 4), (16, 5), *_REFINEMENTS[2:]) if model.dimensions > 4 else _REFINEMENTS
+    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else _REFINEMENTS
     return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
+
+
+def check_points(model: Model, points: Points) -> Points:
+    """The finer rule that checks `points`.
+
+    Where it is cheap, it reaches far out: two coarse rules can agree by both missing a second mode.
+    """
+    least = _THOROUGH if model.dimensions <= 2 else points
+    return next(rule for rule in refinements(model) if rule > points and rule >= least)
+
+
+def _spread(points: int) -> float:
+    """How much wider than the posterior a rule is. Spare points are best spent on the tails."""
+    return float(np.interp(points, [5, 7, 11, 15, 23], [1.0, 1.05, 1.2, 1.3, 1.5]))
 
 
 @lru_cache(maxsize=32)
@@ -60,7 +78,7 @@ def rule_for(points: Points, dimensions: int, item_factor: bool, pooled: bool) -
     log_weights = np.sum(logs, axis=0).ravel()
     lanes = WIDTH if pooled else 1
     floats(rule.abscissae)[:] = abscissae.reshape(dimensions, lanes, count).transpose(2, 0, 1)
-    floats(rule.weights)[:] = np.exp(log_weights).reshape(lanes, count).T
+    floats(rule.weights)[:] = np.exp(log_weights).reshape(lanes, count).T / _spread(min(sizes)) ** 2
     floats(rule.log_weights)[:] = (
         (log_weights + 0.5 * (abscissae**2).sum(0)).reshape(lanes, count).T
     )

@@ -26,7 +26,10 @@ _WIDEST = 1.5
 
 
 class Rule(NamedTuple):
-    """abscissae (nodes, D) and weights (nodes,); `log_weights` also divide by the normal density.
+    """abscissae (nodes, D); `log_weights` (nodes,) integrate, and divide by the normal density.
+
+    `weights` serve recentring. They sum to 1/s², which settles the rule s times as wide as the
+    posterior.
 
     Each of the `points` values of the item factor has nodes/points consecutive nodes. If `pooled`,
     all lanes hold one start and each has its own share of the nodes.
