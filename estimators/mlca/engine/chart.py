@@ -28,7 +28,7 @@ class Chart:
     coordinates: Coordinates
     size: int
 
-    @property
+    @cached_property
     def roots(self) -> int:
         return int(self.coordinates.simplex[-1])
 
@@ -50,8 +50,11 @@ class Chart:
 
     def driving(self, name: str) -> Integers:
         """The coordinates behind a natural array."""
-        sources = self.sources(name)
-        return sources[sources >= 0]
+        return self._driving[name]
+
+    @cached_property
+    def _driving(self) -> dict[str, Integers]:
+        return {name: self.sources(name)[self.sources(name) >= 0] for name in self.shapes}
 
     def totals(self, values: Floats) -> Floats:
         """For each root, the sum of `values` (..., roots) over its simplex."""
