@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
 from simstudy.analysis import separation
+from simstudy.execute.planner import SHORTEST_BATCH
 from simstudy.execute.request import Request, make_request, require_seconds
 from simstudy.execute.task import warm_up
 from simstudy.replicate import replicate
@@ -153,7 +154,9 @@ def _cost(results: Results, planned: int) -> tuple[float, float]:
         if column.type in (pa.float64(), pa.list_(pa.float64()))
     )
     footers = sum(len(parquet_bytes(table.slice(0, 1))) for table in tables)
-    return results.seconds / count, 8 * numbers / count + footers * min(1, _BATCHES / planned)
+    seconds = results.seconds / count
+    batches = min(planned, _BATCHES, 3 + seconds * planned / SHORTEST_BATCH)
+    return seconds, 8 * numbers / count + footers * batches / planned
 
 
 def _size(count: float) -> str:
