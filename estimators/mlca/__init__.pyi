@@ -51,13 +51,13 @@ from .model.estimands import Estimand as Estimand
 from .model.estimands import estimand_values as estimand_values
 from .model.estimands import estimands as estimands
 from .model.parameters import Parameters as Parameters
-from .model.plain import values_of as values_of
 from .model.restrictions import Equal as Equal
 from .model.restrictions import Fixed as Fixed
 from .model.sampling import Sample as Sample
 from .model.sampling import simulate as simulate
 from .model.specification import Model as Model
-from .model.values import parameters_from_values as parameters_from_values
+from .model.values.building import parameters_from_values as parameters_from_values
+from .model.values.plain import values_of as values_of
 from .plots.classes import plot_class_shares as plot_class_shares
 from .plots.classes import plot_profiles as plot_profiles
 from .plots.effects import plot_cluster_effects as plot_cluster_effects

@@ -15,14 +15,12 @@ from mlca.data.dataset import Dataset, Variables
 from mlca.engine.search import Search
 from mlca.errors import ModelError
 from mlca.estimation import estimate
-from mlca.model.parameters import Parameters
-from mlca.model.plain import values_of
+from mlca.model.parameters import MEASUREMENT, Parameters
 from mlca.model.specification import Model
-from mlca.model.values import parameters_from_values
+from mlca.model.values.building import parameters_from_values
+from mlca.model.values.plain import values_of
 from mlca.results.fit import Fit
 from mlca.results.saving import is_saved_fit, restored
-
-_MEASUREMENT = ("item_probabilities", "means", "variances")
 
 
 def starting_values(start: Any, model: Model, variables: Variables) -> Parameters:
@@ -83,7 +81,7 @@ def _carried_over(start: Parameters, model: Model, variables: Variables) -> Para
     same = replace(start.model, **unrestricted) == replace(model, **unrestricted)  # type: ignore[arg-type]
     if same and theirs.covariates == variables.covariates:
         return replace(start, model=model)
-    values = {key: value for key, value in values_of(start).items() if key in _MEASUREMENT}
+    values = {key: value for key, value in values_of(start).items() if key in MEASUREMENT}
     if start.model.free_items and not (model.free_items and model.group == start.model.group):
         values = {key: next(iter(by_group.values())) for key, by_group in values.items()}
     if model.equal_variances:

@@ -13,6 +13,8 @@ from mlca.data.dataset import Variables
 from mlca.model.restrictions import Equal
 from mlca.model.specification import Model
 
+MEASUREMENT = ("item_probabilities", "means", "variances")
+
 
 def array_shapes(model: Model, variables: Variables) -> dict[str, tuple[int, ...]]:
     """The name and shape of every array of `Parameters`."""

@@ -12,8 +12,6 @@ from mlca.estimation import estimate
 from mlca.model.specification import Model
 from mlca.results.fit import Fit
 
-MEASUREMENT = ("item_probabilities", "means", "variances")
-
 
 def first_step_model(model: Model) -> Model:
     """`model` without the covariates of class membership. What acts on the items stays."""

@@ -15,10 +15,9 @@ from mlca.inference.tables import checked_level
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, intervals
 from mlca.inference.wald import wald
 from mlca.model.estimands import Estimand
-from mlca.model.parameters import Parameters, against_last, split_vector
+from mlca.model.parameters import MEASUREMENT, Parameters, against_last, split_vector
 from mlca.model.specification import Model
 from mlca.results.fit import Fit, Status
-from mlca.stepwise.first_step import MEASUREMENT
 from mlca.stepwise.third_step import Solution
 
 if TYPE_CHECKING:

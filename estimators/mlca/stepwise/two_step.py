@@ -12,10 +12,10 @@ from mlca.estimation import DEFAULT_SEARCH, estimate
 from mlca.inference.alignment import align
 from mlca.inference.pairing import score_products
 from mlca.inference.uncertainty import Errors, Uncertainty, inverse_information
-from mlca.model.parameters import Parameters, array_shapes
+from mlca.model.parameters import MEASUREMENT, Parameters, array_shapes
 from mlca.model.specification import Model
 from mlca.results.fit import Fit
-from mlca.stepwise.first_step import MEASUREMENT, positions_in, run_first_step
+from mlca.stepwise.first_step import positions_in, run_first_step
 
 # With the items held, a single-level likelihood has next to no local maxima.
 _SINGLE_LEVEL_STARTS = 8

@@ -1,0 +1,1 @@
+"""`Parameters` from the plain values that a user writes, and back."""

@@ -1,0 +1,48 @@
+"""Values that are tables by group or by covariate."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mlca.data.dataset import Variables
+from mlca.errors import ModelError
+from mlca.model.specification import Model
+from mlca.model.values.checks import (
+    by_level,
+    shown,
+)
+
+Values = Mapping[str, Any]
+
+
+def by_covariate(given: Values, key: str) -> Values:
+    table = given.get(key, {})
+    if not isinstance(table, Mapping):
+        raise ModelError(f"{key} is {shown(table)}; give a table by the covariates' names.")
+    return table
+
+
+def by_group(key: str, value: Any, model: Model, variables: Variables) -> list[tuple[str, Any]]:
+    if not isinstance(value, Mapping):
+        return [(key, value)]
+    if model.group is None or not (model.free_items or key == "class_shares"):
+        needs = "a group" if model.group is None else "free_items"
+        raise ModelError(f"{key} is a table by group, which needs {needs}; add that.")
+    return by_level(key, value, variables.covariate(model.group).levels or ())
+
+
+def slope_columns(
+    given: Values, key: str, names: tuple[str, ...], variables: Variables
+) -> list[tuple[int, str, Any]]:
+    """The position, field name and value of each design column that `key` gives."""
+    columns = variables.columns(names)
+    found = []
+    for name, value in by_covariate(given, key).items():
+        if name not in names:
+            raise ModelError(f"{key}.{name} is no covariate of this part of the model; remove it.")
+        covariate = variables.covariate(name)
+        entries = [(f"{key}.{name}", value)]
+        if covariate.levels is not None:
+            entries = by_level(*entries[0], covariate.levels[1:])
+        for column, entry in zip(covariate.columns, entries, strict=True):
+            found.append((columns.index(column), *entry))
+    return found
