@@ -26,19 +26,7 @@ def orders(
     """How to put the estimate's classes in the truth's order, if their numbers are equal."""
     if truth is None or estimate.model.classes != truth.model.classes:
         return None
-    return mlca.align(_centred(estimate, data), _centred(truth, data))
-
-
-def _centred(parameters: mlca.Parameters, data: mlca.Dataset) -> mlca.Parameters:
-    """At the covariates' means, since at an age of 0 all classes may look alike."""
-    model = parameters.model
-    if model.class_covariates:
-        shift = parameters.class_slopes @ data.design(model.class_covariates).mean(axis=0)
-        parameters = replace(parameters, class_logits=parameters.class_logits + shift)
-    if model.item_factor_covariates:
-        shift = parameters.factor_slopes @ data.design(model.item_factor_covariates).mean(axis=0)
-        parameters = replace(parameters, factor_means=parameters.factor_means + shift)
-    return parameters
+    return mlca.align(estimate, truth, data)
 
 
 def accuracy(assigned: Integers, order: Sequence[int], true: Integers) -> float | None:

@@ -14,6 +14,7 @@ from mlca.api.rules import equal_rules, fixed_rules
 from mlca.arrays import Seed
 from mlca.data.dataset import Dataset, Variables
 from mlca.data.missing import Missing, MissingCodes
+from mlca.data.origins import measured_from, remote_origins
 from mlca.data.preparation import prepare
 from mlca.data.roles import Categories, Names, as_names
 from mlca.data.spelling import number_in
@@ -21,6 +22,7 @@ from mlca.data.table import Table
 from mlca.engine.search import Search
 from mlca.errors import ModelError, did_you_mean
 from mlca.estimation import estimate
+from mlca.inference.alignment import align_groups
 from mlca.model.specification import Between, Model
 from mlca.results.fit import Fit
 from mlca.results.origin import Codes, Origin
@@ -157,6 +159,8 @@ class Options:
         given = self.categories
         if given is None or isinstance(given, Mapping):
             return given
+        if not isinstance(given, Iterable):
+            raise ModelError(f"categories is {given!r}; list the categories, such as [0, 1, 2].")
         entries = [given] if isinstance(given, str) else list(given)
         if not all(isinstance(entry, str) and "," in entry for entry in entries):
             return entries
@@ -166,7 +170,7 @@ class Options:
 
     def dataset(self, frame: pd.DataFrame, ordinal: bool) -> Dataset:
         upper = self.listed("cluster_class_covariates") + self.listed("item_factor_covariates")
-        return prepare(
+        data = prepare(
             frame,
             _with_ranges(self.listed("items"), frame),
             continuous=_with_ranges(self.listed("continuous"), frame),
@@ -181,6 +185,7 @@ class Options:
             categories=self.stated_categories,
             ordinal=ordinal,
         )
+        return measured_from(data, remote_origins(data, self.listed("item_factor_covariates")))
 
     def model(self, classes: int, cluster_classes: int, variables: Variables) -> Model:
         return Model(
@@ -201,13 +206,14 @@ class Options:
         )
 
     def estimate(self, data: Dataset, model: Model) -> Fit:
-        start = None
         if self.start is not None:
-            from mlca.api.starting import starting_values, with_cluster_classes_apart
+            from mlca.api.starting import estimate_from
 
-            start = starting_values(self.start, model, data.variables)
-            start = with_cluster_classes_apart(start, data, self.search, self.seed)
-        return estimate(data, model, search=self.search, seed=self.seed, start=start)
+            return estimate_from(self.start, data, model, self.search, self.seed)
+        found = estimate(data, model, search=self.search, seed=self.seed)
+        if (matched := align_groups(found)) is found:
+            return found
+        return matched.reordered(np.argsort(-matched.prevalence, kind="stable").tolist())
 
     def listed(self, option: str) -> tuple[str, ...]:
         return as_names(getattr(self, option), option)

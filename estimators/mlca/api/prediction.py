@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlca.api.options import FILE_OPTIONS, Options, Source
@@ -10,7 +11,7 @@ from mlca.data.dataset import Dataset
 from mlca.data.preparation import prepare_like
 from mlca.data.spelling import folded
 from mlca.engine.problem import Problem
-from mlca.engine.scaling import no_scaling
+from mlca.engine.scaling import Scaling, no_scaling
 from mlca.errors import ModelError, did_you_mean
 from mlca.results.assignment import person_table
 from mlca.results.fit import Fit
@@ -27,9 +28,25 @@ def predict(fit: Fit, source: Source, **options: Any) -> pd.DataFrame:
     chosen, frame = read_like(fit, source, {"frequencies": frequencies}, options)
     data = coded_like(fit, frame, chosen, clustered=fit.model.family > 1)
     model = fit.model
-    problem = Problem(data, model, scaling=no_scaling(data, model))
+    problem = Problem(data, model, scaling=_scaling(fit, data))
     posterior = problem.posterior(fit.parameters, fit.quadrature_points)
     return person_table(fit, data, posterior, chosen.origin(frame).kept)
+
+
+def _scaling(fit: Fit, data: Dataset) -> Scaling:
+    """Centred as the fit's rows were, since the shares at a year of 0 would underflow."""
+    model, plain = fit.model, no_scaling(data, fit.model)
+    roles = {"classes": model.class_covariates, "cluster_classes": model.cluster_class_covariates}
+    if not model.restricted:
+        roles["factor"] = model.item_factor_covariates
+    centred = {
+        role: replace(
+            getattr(plain, role),
+            centre=np.array([value for name in names for value in fit.centre[name]], float),
+        )
+        for role, names in roles.items()
+    }
+    return replace(plain, **centred)
 
 
 def read_like(

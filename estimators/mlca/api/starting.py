@@ -15,19 +15,32 @@ from mlca.data.dataset import Dataset, Variables
 from mlca.engine.search import Search
 from mlca.errors import ModelError
 from mlca.estimation import estimate
-from mlca.model.parameters import MEASUREMENT, Parameters
+from mlca.model.parameters import MEASUREMENT, Centre, Parameters
 from mlca.model.specification import Model
 from mlca.model.values.building import parameters_from_values
 from mlca.model.values.plain import values_of
 from mlca.results.fit import Fit
 from mlca.results.saving import is_saved_fit, restored
 
+_STARTS_FOR_ALIKE = 32
 
-def starting_values(start: Any, model: Model, variables: Variables) -> Parameters:
+
+def estimate_from(given: Any, data: Dataset, model: Model, search: Search, seed: Seed) -> Fit:
+    """Classes that start alike would stay alike, so random starts then join the one given."""
+    start = _starting_values(given, model, data.variables)
+    rows = [getattr(start, name).swapaxes(0, 1).reshape(model.classes, -1) for name in MEASUREMENT]
+    alike = len(np.unique(np.hstack(rows), axis=0)) < model.classes
+    if alike and search.starts is None:
+        search = replace(search, starts=_STARTS_FOR_ALIKE)
+    start = _with_cluster_classes_apart(start, data, search, seed)
+    return estimate(data, model, search=search, seed=seed, start=start)
+
+
+def _starting_values(start: Any, model: Model, variables: Variables) -> Parameters:
     if isinstance(start, str | PathLike):
         start = _read(Path(start).expanduser())
     if isinstance(start, Fit):
-        start = start.parameters
+        return _carried_over(start.parameters, model, variables, start.centre)
     if isinstance(start, Parameters):
         return _carried_over(start, model, variables)
     if isinstance(start, list | tuple | np.ndarray):
@@ -40,12 +53,13 @@ def starting_values(start: Any, model: Model, variables: Variables) -> Parameter
         raise ModelError(f"start: {error}") from None
 
 
-def with_cluster_classes_apart(
+def _with_cluster_classes_apart(
     start: Parameters, data: Dataset, search: Search, seed: Seed
 ) -> Parameters:
     """Cluster classes that start alike would stay alike; search for them with the items held."""
     model = start.model
-    rows = np.column_stack([start.class_shares, start.factor_means])
+    logits = start.class_logits - start.class_logits[:, -1:]
+    rows = np.column_stack([logits, start.factor_means])
     if len(np.unique(rows, axis=0)) == model.cluster_classes:
         return start
     search = replace(search, starts=None)
@@ -65,7 +79,9 @@ def _read(path: Path) -> Any:
     return restored(values, path) if is_saved_fit(values) else values
 
 
-def _carried_over(start: Parameters, model: Model, variables: Variables) -> Parameters:
+def _carried_over(
+    start: Parameters, model: Model, variables: Variables, centre: Centre | None = None
+) -> Parameters:
     """All values of the same model; of another model, the classes that it measured."""
     theirs = start.variables
     for what, old, new in (
@@ -81,6 +97,7 @@ def _carried_over(start: Parameters, model: Model, variables: Variables) -> Para
     same = replace(start.model, **unrestricted) == replace(model, **unrestricted)  # type: ignore[arg-type]
     if same and theirs.covariates == variables.covariates:
         return replace(start, model=model)
+    start = start.centred(centre) if centre else start
     values = {key: value for key, value in values_of(start).items() if key in MEASUREMENT}
     if start.model.free_items and not (model.free_items and model.group == start.model.group):
         values = {key: next(iter(by_group.values())) for key, by_group in values.items()}

@@ -16,10 +16,14 @@ MISSING = -1
 
 @dataclass(frozen=True)
 class Covariate:
-    """A predictor or a grouping variable. With `levels` it is categorical."""
+    """A predictor or a grouping variable. With `levels` it is categorical.
+
+    A `Dataset` holds a numeric covariate less its `origin`.
+    """
 
     name: str
     levels: tuple[Label, ...] | None = None
+    origin: float = 0.0
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -50,6 +54,10 @@ class Variables:
     @cached_property
     def category_counts(self) -> tuple[int, ...]:
         return tuple(len(labels) for labels in self.categories)
+
+    @property
+    def origins(self) -> dict[str, float]:
+        return {each.name: each.origin for each in self.covariates}
 
     def covariate(self, name: str) -> Covariate:
         for covariate in self.covariates:

@@ -26,7 +26,7 @@ def to_frame(data: Dataset) -> pd.DataFrame:
         values = data.covariates[covariate.name]
         levels = covariate.levels
         columns[covariate.name] = (
-            values if levels is None else _labelled(values.astype(int), levels)
+            values + covariate.origin if levels is None else _labelled(values.astype(int), levels)
         )
 
     def unused(name: str) -> str:

@@ -1,6 +1,7 @@
 """From a frame to a `Dataset`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mlca.data import coding
 from mlca.data.columns import Column
 from mlca.data.dataset import MISSING, Covariate, Dataset, Label, Variables
 from mlca.data.missing import Missing, MissingCodes
+from mlca.data.origins import measured_from
 from mlca.data.roles import Categories, Names, Roles, as_names
 from mlca.data.rows import Rows
 from mlca.data.spelling import listed, plain
@@ -130,7 +132,8 @@ def prepare_like(
         return coding.code_like(column, levels, "the model's levels").astype(np.float64), levels
 
     table = _table(frame, missing, roles)
-    return _assemble(table, roles, code_item, code_covariate, fitting=False, keep_empty=keep_empty)
+    data = _assemble(table, roles, code_item, code_covariate, fitting=False, keep_empty=keep_empty)
+    return measured_from(data, variables.origins)
 
 
 def _table(frame: Any, missing: Missing, roles: Roles) -> Table:
@@ -208,9 +211,8 @@ def _assemble(
         table.frame.index,
         rows.dropped,
     )
-    for name in roles.cluster_covariates:
-        _check_constant_in_clusters(data, name)
-    return data
+    constant = {name: _constant_in_clusters(data, name) for name in roles.cluster_covariates}
+    return replace(data, covariates={**data.covariates, **constant}) if constant else data
 
 
 def _required_columns(table: Table, roles: Roles, rows: Rows) -> Mapping[tuple[str, str], Column]:
@@ -250,7 +252,8 @@ def _check_no_heading_row(by_item: Integers, categories: list[tuple], rows: Rows
         )
 
 
-def _check_constant_in_clusters(data: Dataset, name: str) -> None:
+def _constant_in_clusters(data: Dataset, name: str) -> Floats:
+    """The covariate with exactly one value in each cluster."""
     assert data.clusters is not None and data.cluster_labels is not None
     values = data.covariates[name]
     expected = values[data.cluster_rows][data.clusters]
@@ -269,3 +272,4 @@ def _check_constant_in_clusters(data: Dataset, name: str) -> None:
             "have one value a cluster. Correct it, use its cluster mean, or name it only in "
             "`covariates`."
         )
+    return expected

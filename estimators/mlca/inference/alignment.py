@@ -1,24 +1,38 @@
 """Match estimated labels to true ones, at both levels, by optimal assignment."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mlca.arrays import Floats
+from mlca.data.dataset import Dataset
 from mlca.errors import ModelError
-from mlca.model.parameters import Parameters
+from mlca.model.parameters import MEASUREMENT, Parameters, against_last
+from mlca.results.origin import sample_facts
+
+if TYPE_CHECKING:
+    from mlca.results.fit import Fit
 
 
-def align(estimate: Parameters, truth: Parameters) -> tuple[list[int], list[int]]:
+def align(
+    estimate: Parameters, truth: Parameters, data: Dataset | None = None
+) -> tuple[list[int], list[int]]:
     """The orders of classes and cluster classes that bring `estimate` nearest to `truth`.
 
     Classes are matched on the squared distance between their item probabilities and standardised
     means, and cluster classes then on their class shares and item-factor shifts. If the numbers of
-    cluster classes differ, those keep their order.
+    cluster classes differ, those keep their order. With `data`, both are compared at the means
+    of its covariates, and otherwise where covariates are 0.
     """
     if estimate.model.classes != truth.model.classes:
         raise ModelError(
             f"{estimate.model.classes} estimated classes cannot be matched to "
             f"{truth.model.classes} true ones; align fits with the true number of classes."
         )
+    if data is not None and data.variables.covariates:
+        centre = sample_facts(data).centre
+        estimate, truth = estimate.centred(centre), truth.centred(centre)
     spread = np.sqrt(truth.variances.mean(axis=(0, 1)))
     classes = _assign(_class_profiles(truth, spread), _class_profiles(estimate, spread))
     if estimate.model.cluster_classes != truth.model.cluster_classes:
@@ -27,7 +41,38 @@ def align(estimate: Parameters, truth: Parameters) -> tuple[list[int], list[int]
     if estimate.model.item_factor and truth.model.item_factor:
         wanted = np.hstack([wanted, _factor_shifts(truth)])
         found = np.hstack([found, _factor_shifts(estimate)])
+    if estimate.model.anchored and len(found) > 1:
+        return classes, [*_assign(wanted[:-1], found[:-1]), len(found) - 1]
     return classes, _assign(wanted, found)
+
+
+def align_groups(fit: "Fit", truth: Parameters | None = None) -> "Fit":
+    """The same fit, with each group's classes matched to the truth's, or else the first group's.
+
+    Where groups have free items and nothing else in common, each one's labels switch on their
+    own. Any other fit is returned as it is.
+    """
+    model, parameters = fit.model, fit.parameters
+    tied = not model.free_items or model.covariates or model.family > 1 or model.restricted
+    # An empty class has one infinite logit for all groups, which cannot move in only one.
+    if tied or fit.status == "failed" or "boundary_share" in fit.flags:
+        return fit
+
+    def one_group(whole: Parameters, group: int) -> Parameters:
+        own = [group] if whole.model.free_items and whole.model.group == model.group else ...
+        return replace(whole, **{name: getattr(whole, name)[own] for name in MEASUREMENT})
+
+    groups = np.arange(len(parameters.means))
+    targets = [one_group(truth, g) if truth else one_group(parameters, 0) for g in groups.tolist()]
+    order = np.array([align(one_group(parameters, g), each)[0] for g, each in enumerate(targets)])
+    if (order == np.arange(model.classes)).all():
+        return fit
+    logits = parameters.class_logits + np.insert(parameters.class_slopes[0].T, 0, 0, axis=0)
+    logits = np.take_along_axis(logits, order, axis=1)
+    arrays = {name: getattr(parameters, name)[groups[:, None], order] for name in MEASUREMENT}
+    arrays["class_logits"] = logits[:1]
+    arrays["class_slopes"] = against_last((logits[1:] - logits[0]).T)[None]
+    return replace(fit, parameters=replace(parameters, **arrays))
 
 
 def _class_profiles(parameters: Parameters, spread: Floats) -> Floats:

@@ -13,6 +13,7 @@ from mlca.data.dataset import Dataset
 from mlca.engine.problem import Problem
 from mlca.engine.search import maximise
 from mlca.errors import ModelError
+from mlca.inference.pairing import check_one_step, likelihood_ratio
 from mlca.model.sampling import simulate
 
 if TYPE_CHECKING:
@@ -74,17 +75,34 @@ def bootstrap_test(
     with the settings that its fit had. With `stop_at_alpha`, drawing stops once no further draw
     could change the decision at that level.
     """
-    if null.n != alternative.n or null.n_parameters >= alternative.n_parameters:
-        raise ModelError(
-            "A likelihood-ratio test needs two fits to the same rows, with the smaller model first."
-        )
+    _check_drawable(null)
+    statistic, _ = likelihood_ratio(null, alternative)
+    null = replace(null, data=_with_columns_of(null.data, alternative.data))
 
     def ratio(data: Dataset, generator: np.random.Generator) -> float:
         small, large = (refitted_loglik(fit, data, generator) for fit in (null, alternative))
         return float(np.maximum(2 * (large - small), 0.0))
 
-    statistic = float(np.maximum(2 * (alternative.loglik - null.loglik), 0.0))
     return bootstrap(null, statistic, ratio, draws=draws, seed=seed, stop_at_alpha=stop_at_alpha)
+
+
+def _check_drawable(null: "Fit") -> None:
+    check_one_step(null)
+    if null.data.weights is not None:
+        raise ModelError("A bootstrap test cannot use sampling weights; use the VLMR test instead.")
+
+
+def _with_columns_of(data: Dataset, other: Dataset) -> Dataset:
+    """The rows of `data`, with the covariates and clusters that only `other` was given."""
+    if data is other:
+        return data
+    added = tuple(each for each in other.variables.covariates if each.name not in data.covariates)
+    return replace(
+        data,
+        variables=replace(data.variables, covariates=data.variables.covariates + added),
+        covariates={**other.covariates, **data.covariates},
+        clusters=other.clusters if data.clusters is None else data.clusters,
+    )
 
 
 def refitted_loglik(fit: "Fit", data: Dataset, generator: np.random.Generator) -> float:
@@ -103,8 +121,7 @@ def bootstrap(
     stop_at_alpha: float | None = None,
 ) -> BootstrapTest:
     """Compare `statistic` with what `compute` gives on data drawn from `null`."""
-    if null.data.weights is not None:
-        raise ModelError("A bootstrap test cannot use sampling weights; use the VLMR test instead.")
+    _check_drawable(null)
     if not isinstance(draws, Integral) or not 1 <= draws <= MAX_DRAWS:
         raise ModelError(f"draws is {draws}; give a whole number from 1 to {MAX_DRAWS:,}.")
     if np.isnan(statistic):

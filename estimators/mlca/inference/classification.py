@@ -41,7 +41,9 @@ def separation(source: Fit | Parameters) -> pd.DataFrame:
     separation   1 − Σ √(p q) over all response patterns: 0 for equal classes, 1 for disjoint ones
     difference   the probability that must move to turn its answers into the nearest's, per item
     """
-    parameters = source if isinstance(source, Parameters) else source.parameters
+    parameters = (
+        source if isinstance(source, Parameters) else source.parameters.centred(source.centre)
+    )
     names = class_labels(source)
     centred = parameters.with_factor_origin(
         parameters.cluster_class_shares @ parameters.factor_means

@@ -61,7 +61,8 @@ def effect_moments(fit: Fit) -> tuple[Floats, Floats]:
     covariances = np.zeros((*means.shape, means.shape[1]))
     if not model.dimensions:
         return means, covariances
-    problem = Problem(fit.data, model)
+    # Restrictions would undo the shifts of the item probabilities.
+    problem = Problem(fit.data, replace(model, fixed=(), equal=()))
 
     def slope(above: Parameters, below: Parameters) -> Floats:
         ends = [problem.posterior(each, fit.quadrature_points) for each in (above, below)]

@@ -59,7 +59,7 @@ def _level(
 
 
 def _class_features(fit: Fit) -> Floats:
-    parameters = fit.parameters
+    parameters = fit.parameters.centred(fit.centre)
     sds = np.sqrt(parameters.variances)
     parts = parameters.item_probabilities, parameters.means / sds.mean(axis=(0, 1)), np.log(sds)
     return np.hstack([part.swapaxes(0, 1).reshape(fit.model.classes, -1) for part in parts])

@@ -91,7 +91,7 @@ def random_effects(
 ) -> pd.DataFrame:
     """The size of the normal random effects, with intercepts measured against `reference`.
 
-    The probabilities are those of a class against the reference alone, where covariates are 0.
+    The probabilities are those of a class against the reference alone, at the covariates' means.
     """
     if not fit.parameters.model.dimensions:
         raise ModelError(
@@ -103,7 +103,7 @@ def random_effects(
     quantities = [each[:3] for each in _quantities(fit.parameters, names, base)]
 
     def values(parameters: Parameters) -> list[float]:
-        return [each[3] for each in _quantities(parameters, names, base)]
+        return [each[3] for each in _quantities(parameters.centred(fit.centre), names, base)]
 
     with np.errstate(invalid="ignore", divide="ignore"):
         estimate, se = delta_method(fit, values, errors)

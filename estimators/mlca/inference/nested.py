@@ -60,7 +60,8 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> ChiSquareTest:
                 f"{level} is {counts[0]} and {counts[1]}, and then the likelihood ratio is not "
                 "chi-square; use bootstrap_test or vlmr_test."
             )
-    ignored = all(fit.n_clusters and fit.model.family == 1 for fit in (null, alternative))
+    _check_nested(null, alternative)
+    ignored = null.n_clusters and alternative.model.family == 1
     if np.isnan(statistic) or not (ignored or null.data.weights is not None):
         return ChiSquareTest("likelihood-ratio", statistic, df)
     small, large = (
@@ -145,6 +146,35 @@ def equal_shares_test(
         for latent_class in range(fit.model.classes)
     )
     return EqualSharesTest(**vars(overall), by_class=by_class)
+
+
+def _check_nested(null: Fit, alternative: Fit) -> None:
+    """The null's covariates must be combinations of the alternative's, whatever their names."""
+    small, large = null.model, alternative.model
+    same = np.array_equal(null.data.clusters, alternative.data.clusters)  # type: ignore[arg-type]
+    if not same and (null.n_clusters or large.family == 1):
+        raise ModelError("The fits have different clusters; give both the same cluster column.")
+    extra = [
+        name
+        for name in ("intercept_dimensions", "item_factor", "free_items")
+        if getattr(small, name) > getattr(large, name)
+    ]
+    for role in (_CLASS, _CLUSTER_CLASS, _FACTOR):
+        basis = _standardised(alternative.data.design(getattr(large, role.names)))
+        for name in getattr(small, role.names):
+            columns = _standardised(null.data.design([name]))
+            if (columns - basis @ np.linalg.lstsq(basis, columns)[0]).std() > 1e-6:
+                extra.append(name)
+    if extra:
+        what = extra[0].replace("intercept_dimensions", "random intercepts")
+        raise ModelError(
+            f"The null has {what}, which the alternative lacks, so they are not nested; "
+            "compare them by their information criteria."
+        )
+
+
+def _standardised(design: Floats) -> Floats:
+    return (design - design.mean(axis=0)) / design.std(axis=0)
 
 
 def _check_method(method: str) -> None:

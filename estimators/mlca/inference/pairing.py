@@ -33,7 +33,7 @@ def likelihood_ratio(null: "Fit", alternative: "Fit") -> tuple[float, int]:
 
 
 def check_one_step(fit: "Fit") -> None:
-    if fit.own_uncertainty is not None:
+    if getattr(fit, "own_uncertainty", "three-step") is not None:
         raise ModelError(
             "A likelihood-ratio test needs one-step fits, and this one is stepwise; "
             "use a Wald test, or fit in one step."

@@ -1,7 +1,7 @@
 """Covariances of the estimates, and standard errors for any function of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.inference.information import Information
 from mlca.model.estimands import Estimand, estimand_values, estimands
-from mlca.model.parameters import Parameters
+from mlca.model.parameters import Centre, Parameters
 
 Errors = Literal["robust", "observed"]
 
@@ -49,6 +49,13 @@ class Uncertainty:
         with np.errstate(invalid="ignore"):
             rounding = np.abs(above - below) < 1e-14 * np.abs(above)
             return np.where(rounding, 0.0, (above - below) / (2 * _STEP))
+
+    def through(
+        self, parameters: Parameters, change: Callable[[Parameters], Parameters]
+    ) -> "Uncertainty":
+        """The uncertainty of `change(parameters)`, which accepts leading axes."""
+        jacobian = self.gradients(parameters, lambda each: change(each).vector(), stacked=True)
+        return replace(self, jacobian=jacobian)
 
     def undetermined(self, gradients: Floats) -> Any:
         """Which outputs change along a flat direction."""
@@ -96,14 +103,21 @@ class Estimates(NamedTuple):
     upper: Floats
 
 
-def estimates(parameters: Parameters, errors: Uncertainty | None, level: float = 0.95) -> Estimates:
+def estimates(
+    parameters: Parameters,
+    errors: Uncertainty | None,
+    level: float = 0.95,
+    centre: Centre | None = None,
+) -> Estimates:
+    """A logit is infinite only if it is so at `centre`; at a year of 0 it may merely be large."""
     names, values = estimands(parameters), estimand_values(parameters)
     se = np.full(len(values), np.nan)
     if errors is not None:
         se = errors.standard_errors(errors.gradients(parameters, estimand_values, stacked=True))
     logit = np.array([name.kind == "threshold" or name.kind.endswith("logit") for name in names])
-    infinite = logit & (np.abs(values) > _INFINITE_LOGIT)
-    values, se[infinite] = np.where(infinite, np.copysign(np.inf, values), values), np.nan
+    central = estimand_values(parameters.centred(centre)) if centre else values
+    infinite = logit & (np.abs(central) > _INFINITE_LOGIT)
+    values, se[infinite] = np.where(infinite, np.copysign(np.inf, central), values), np.nan
     return Estimates(
         names, values, se, *intervals(values, se, [name.scale for name in names], level)
     )

@@ -10,7 +10,7 @@ from mlca.errors import ModelError, did_you_mean
 from mlca.inference.chi_square import ChiSquareTest
 from mlca.inference.uncertainty import Errors, Uncertainty
 from mlca.model.estimands import estimand_values, estimands
-from mlca.model.parameters import Parameters
+from mlca.model.parameters import Centre, Parameters
 
 Function = Callable[[Parameters], Any]
 
@@ -20,6 +20,9 @@ class Estimated(Protocol):
 
     @property
     def parameters(self) -> Parameters: ...
+
+    @property
+    def centre(self) -> Centre: ...
 
     def uncertainty(self, errors: Errors | None = None) -> Uncertainty: ...
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mlca.arrays import Floats, finite_log
-from mlca.model.parameters import Parameters
+from mlca.model.parameters import Parameters, flattened
 
 Scale = Literal["probability", "positive", "real"]
 Labels = tuple[str, ...]
@@ -70,7 +70,7 @@ def estimands(parameters: Parameters) -> list[Estimand]:
 
 def estimand_values(parameters: Parameters) -> Floats:
     leading = np.shape(parameters.factor_sd)
-    parts = [np.reshape(block.values, (*leading, -1)) for block in _blocks(parameters)]
+    parts = [flattened(block.values, leading) for block in _blocks(parameters)]
     return np.concatenate(parts, axis=-1)
 
 

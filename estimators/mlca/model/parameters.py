@@ -1,6 +1,6 @@
 """The one parameter object: a population's truth, an estimate, a null and a starting value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -10,10 +10,13 @@ import numpy as np
 
 from mlca.arrays import SMALLEST, Floats, softmax
 from mlca.data.dataset import Variables
+from mlca.errors import ModelError
 from mlca.model.restrictions import Equal
 from mlca.model.specification import Model
 
 MEASUREMENT = ("item_probabilities", "means", "variances")
+# A value for each design column of each covariate, by the covariate's name.
+Centre = Mapping[str, Sequence[float]]
 
 
 def array_shapes(model: Model, variables: Variables) -> dict[str, tuple[int, ...]]:
@@ -116,7 +119,7 @@ class Parameters:
     def vector(self) -> Floats:
         """All arrays, end to end along the last axis."""
         leading = np.shape(self.factor_sd)
-        parts = [np.reshape(getattr(self, name), (*leading, -1)) for name in self.shapes]
+        parts = [flattened(getattr(self, name), leading) for name in self.shapes]
         return np.concatenate(parts, axis=-1)
 
     def with_vector(self, vector: Floats) -> "Parameters":
@@ -134,6 +137,11 @@ class Parameters:
         upper = list(
             range(self.model.cluster_classes) if cluster_classes is None else cluster_classes
         )
+        if self.model.anchored and upper[-1] != self.model.cluster_classes - 1:
+            raise ModelError(
+                "The restrictions hold in the last cluster class, where the item factor is 0; "
+                "give an order that keeps it last."
+            )
         permuted = replace(
             self,
             model=_renumbered(self.model, order),
@@ -149,6 +157,27 @@ class Parameters:
         )
         return permuted.with_factor_origin(permuted.factor_means[..., -1])
 
+    def centred(self, centre: Centre) -> "Parameters":
+        """The same effects with the covariates' zero moved to `centre`, such as their means.
+
+        At an age or a year of 0, every class may look alike or be empty.
+        """
+
+        def shift(slopes: Floats, names: Sequence[str]) -> Floats:
+            return slopes @ np.array([value for name in names for value in centre[name]], float)
+
+        model = self.model
+        moved = self
+        if model.item_factor_covariates:
+            moved = self.with_factor_origin(shift(self.factor_slopes, model.item_factor_covariates))
+        return replace(
+            moved,
+            factor_means=self.factor_means,
+            class_logits=self.class_logits + shift(self.class_slopes, model.class_covariates),
+            cluster_class_logits=self.cluster_class_logits
+            + shift(self.cluster_class_slopes, model.cluster_class_covariates),
+        )
+
     def with_factor_origin(self, origin: Floats) -> "Parameters":
         """The same distribution, with the item factor's zero moved to `origin`."""
         if not self.model.item_factor:
@@ -161,6 +190,11 @@ class Parameters:
             means=self.means + shift[..., n_items:],
             factor_means=self.factor_means - np.asarray(origin)[..., None],
         )
+
+
+def flattened(values: Floats, leading: tuple[int, ...]) -> Floats:
+    """With one axis after the `leading` ones, even if those are empty."""
+    return np.reshape(values, (*leading, prod(np.shape(values)[len(leading) :])))
 
 
 def split_vector(vector: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:

@@ -112,6 +112,14 @@ class Model:
     def restricted(self) -> bool:
         return bool(self.fixed or self.equal)
 
+    @property
+    def anchored(self) -> bool:
+        """Whether restrictions hold only where the item factor is 0: in the last cluster class."""
+        return self.item_factor and (
+            any(0 < rule.probability < 1 for rule in self.fixed)
+            or any(len({item for item, _ in tie.members}) > 1 for tie in self.equal)
+        )
+
     def single_level(self) -> "Model":
         """The same model without its cluster level."""
         return replace(

@@ -52,6 +52,7 @@ def plot_profiles(
     wanted = list(product(kinds, _chosen("group", group, levels)))
 
     def values(kind: str, each: Parameters) -> Floats:
+        each = each if isinstance(source, Parameters) else each.centred(source.centre)
         if kind == "continuous":
             return each.means
         return each.item_probabilities[..., [a[0] for a in answers], [a[1] for a in answers]]

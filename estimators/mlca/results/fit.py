@@ -17,7 +17,7 @@ from mlca.errors import ModelError, did_you_mean
 from mlca.inference.criteria import classification_entropy, criteria, relative_entropy
 from mlca.inference.information import Information, information
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, uncertainty
-from mlca.model.parameters import Parameters
+from mlca.model.parameters import Centre, Parameters
 from mlca.model.specification import Model
 from mlca.results.forwarding import FitStatistics
 from mlca.results.labels import checked_names, checked_order, default_names
@@ -73,6 +73,11 @@ class Fit(FitStatistics):
     @cached_property
     def sample(self) -> SampleFacts:
         return sample_facts(self.data)
+
+    @property
+    def centre(self) -> Centre:
+        """The covariates' means, for `Parameters.centred`."""
+        return self.sample.centre if self.parameters.variables.covariates else {}
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -184,7 +189,8 @@ class Fit(FitStatistics):
         if not 0 < level < 1:
             raise ModelError(f"level is {level}; give a share between 0 and 1, such as 0.95.")
         skipped = errors == "none" or self.status == "failed"
-        return estimates(self.parameters, None if skipped else self.uncertainty(errors), level)  # type: ignore[arg-type]
+        found = None if skipped else self.uncertainty(errors)  # type: ignore[arg-type]
+        return estimates(self.parameters, found, level, self.centre)
 
     def estimates(
         self, errors: Errors | Literal["none"] | None = None, level: float = 0.95

@@ -72,6 +72,14 @@ def undetermined(fit: "Fit", found: Uncertainty | None) -> list[str]:
     return [name.name for name, loose in zip(estimands(fit.parameters), flat, strict=True) if loose]
 
 
+def origin_sentences(fit: "Fit") -> list[str]:
+    return [
+        f"{name} is measured from {origin:.12g}; intercepts and thresholds hold there."
+        for name, origin in fit.parameters.variables.origins.items()
+        if origin
+    ]
+
+
 def search_sentence(fit: "Fit") -> str:
     starts = counted(fit.search.starts, "start")
     return f"The best log-likelihood was reached by {fit.search.hits} of {starts}."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlca.data.dataset import MISSING, Covariate, Dataset
+from mlca.model.parameters import Centre
 
 Codes = list[str] | dict[str, list[str]]
 
@@ -40,6 +41,14 @@ class SampleFacts:
     cluster_sizes: list[int] | None
     missing: dict[str, float]
     covariates: dict[str, dict[str, Any]]
+
+    @property
+    def centre(self) -> Centre:
+        """The means of the covariates' design columns."""
+        return {
+            name: facts["shares"][1:] if "shares" in facts else [facts["mean"]]
+            for name, facts in self.covariates.items()
+        }
 
 
 def sample_facts(data: Dataset) -> SampleFacts:

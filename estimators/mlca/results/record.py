@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlca.inference.uncertainty import Estimates
 from mlca.results.extras import Request
-from mlca.results.messages import available_errors, undetermined, warnings
+from mlca.results.messages import available_errors, origin_sentences, undetermined, warnings
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
@@ -75,7 +75,7 @@ def record(fit: "Fit", request: Request) -> dict[str, Any]:
             "estimator": fit.origin.estimator,
             "first_step": fit.origin.first_step,
             "flags": fit.flags,
-            "messages": warnings(fit, found) + notes,
+            "messages": warnings(fit, found) + notes + origin_sentences(fit),
             "separating": fit.separating,
             "undetermined": undetermined(fit, found),
             "dropped": dict(fit.data.dropped),

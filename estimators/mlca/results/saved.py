@@ -69,10 +69,7 @@ class SavedFit(Fit):
 
     def _in_order(self, orders: dict[str, list[int]]) -> Fit:
         def moved(stored: Uncertainty) -> Uncertainty:
-            jacobian = stored.gradients(
-                self.parameters, lambda each: each.reordered(**orders).vector(), stacked=True
-            )
-            return replace(stored, jacobian=jacobian)
+            return stored.through(self.parameters, lambda each: each.reordered(**orders))
 
         totals = dict(self.totals)
         for name, level in TOTALS_BY_LEVEL.items():

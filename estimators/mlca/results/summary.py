@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from mlca.inference.uncertainty import Estimates
+from mlca.inference.uncertainty import Estimates, Uncertainty, estimates
 from mlca.results.display import Section, Summary, degrees, fixed, formatted, number, p_value
 from mlca.results.extras import Request
 from mlca.results.labels import counted, model_title, renamed
-from mlca.results.messages import available_errors, search_sentence, warnings
+from mlca.results.messages import available_errors, origin_sentences, search_sentence, warnings
 from mlca.results.saved import NoRowsError
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ def summarise(fit: "Fit", request: Request) -> Summary:
     found, notes = available_errors(fit, request.errors)
     title = model_title(fit.model).capitalize()
     opening = [*sample_sentences(fit), f"Status: {fit.status}. {search_sentence(fit)}", *notes]
-    sections = [Section(title, notes=[*opening, *_settings(fit)])]
+    sections = [Section(title, notes=[*opening, *origin_sentences(fit), *_settings(fit)])]
     if cautions := warnings(fit, found):
         sections.append(Section("Take note", notes=cautions))
     if fit.status == "failed":
         return Summary(sections)
     rows = estimate_rows(fit.estimate_arrays("none" if found is None else request.errors))
-    sections += [_criteria(fit), *_shares(fit, rows), *_measurement(fit, rows)]
+    sections += [_criteria(fit), *_shares(fit, rows), *_measurement(fit, rows, found)]
     sections += [*slope_sections(fit, rows), *_effects(fit, rows)]
     if found is not None:
         sections += _derived(fit, request)
@@ -86,7 +86,8 @@ def _derived(fit: "Fit", request: Request) -> Iterator[Section]:
             yield Section("Class shares by group (standard errors)", _table(cells))
     if model.intercept_dimensions:
         table = request.table(fit, "random_effects").drop("variance", level=0)
-        yield Section("What the random effects imply", formatted(table))
+        notes = ["Probabilities hold at the covariates' means."] * bool(model.class_covariates)
+        yield Section("What the random effects imply", formatted(table), notes)
     if model.item_factor_covariates:
         table = request.table(fit, "item_effects").iloc[:, :5]
         yield Section("Odds ratios of a higher answer, through the item factor", formatted(table))
@@ -203,9 +204,15 @@ def _shares(fit: "Fit", rows: _Rows) -> Iterator[Section]:
         yield Section(heading, _table(cells))
 
 
-def _measurement(fit: "Fit", rows: _Rows) -> Iterator[Section]:
+def _measurement(fit: "Fit", rows: _Rows, found: Uncertainty | None) -> Iterator[Section]:
     variables = fit.parameters.variables
     notes = ["These hold where the item factor is 0."] * fit.model.item_factor
+    if fit.model.item_factor_covariates:
+        notes = [
+            "These hold at the means of the item factor's covariates, with the rest of it at 0."
+        ]
+        found = found and found.through(fit.parameters, lambda each: each.centred(fit.centre))
+        rows = estimate_rows(estimates(fit.parameters.centred(fit.centre), found))
     items = zip(variables.items, variables.categories, strict=True)
     complements = {f"{item}={labels[0]}" for item, labels in items if len(labels) == 2}
     shown = [row for row in rows["item_probability"] if row.labels[-1] not in complements]

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlca.arrays import Integers, Seed
 from mlca.data.dataset import MISSING, Dataset
+from mlca.data.origins import measured_from
 from mlca.engine.search import Search
 from mlca.errors import DataError, ModelError
 from mlca.estimation import estimate
@@ -45,7 +46,9 @@ def run_first_step(
             "first_step is a fit of another model; give a fit of first_step_model(model), "
             "which has the same classes and no covariates."
         )
-    return first_step, _coded_as(data, first_step.data)
+    return first_step, _coded_as(
+        measured_from(data, first_step.data.variables.origins), first_step.data
+    )
 
 
 def positions_in(first: Dataset, data: Dataset) -> Integers:

@@ -15,9 +15,10 @@ from mlca.inference.tables import checked_level
 from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, intervals
 from mlca.inference.wald import wald
 from mlca.model.estimands import Estimand
-from mlca.model.parameters import MEASUREMENT, Parameters, against_last, split_vector
+from mlca.model.parameters import MEASUREMENT, Centre, Parameters, against_last, split_vector
 from mlca.model.specification import Model
 from mlca.results.fit import Fit, Status
+from mlca.results.origin import sample_facts
 from mlca.stepwise.third_step import Solution
 
 if TYPE_CHECKING:
@@ -104,6 +105,10 @@ class ThreeStep:
         """The persons of the third step."""
         return self.data.n
 
+    @cached_property
+    def centre(self) -> Centre:
+        return sample_facts(self.data).centre
+
     @property
     def class_names(self) -> Sequence[str] | None:
         return getattr(self.first_step, "class_names", None)
@@ -155,7 +160,7 @@ class ThreeStep:
         if errors != "none" and self.first_step.status != "failed":
             found = self.uncertainty(errors)
         with np.errstate(invalid="ignore"):
-            parts = [estimates(self.parameters, found, checked_level(level))]
+            parts = [estimates(self.parameters, found, checked_level(level), self.centre)]
         parts += [self._distal_estimates(name, found, level) for name in self.distal]
         names, *columns = zip(*parts, strict=True)
         return Estimates([name for part in names for name in part], *map(np.concatenate, columns))

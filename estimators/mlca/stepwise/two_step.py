@@ -9,7 +9,7 @@ from mlca.arrays import Floats, Integers, Seed
 from mlca.data.dataset import Dataset
 from mlca.engine.search import Search
 from mlca.estimation import DEFAULT_SEARCH, estimate
-from mlca.inference.alignment import align
+from mlca.inference.alignment import align, align_groups
 from mlca.inference.pairing import score_products
 from mlca.inference.uncertainty import Errors, Uncertainty, inverse_information
 from mlca.model.parameters import MEASUREMENT, Parameters, array_shapes
@@ -38,6 +38,8 @@ def two_step(
     """
     generator = np.random.default_rng(seed)
     first, data = run_first_step(data, model, search, generator, first_step, first_step_data)
+    # Slopes common to the groups need classes that are labelled alike in each.
+    first = align_groups(first)
     rows = positions_in(first.data, data)
     shapes = array_shapes(model, data.variables)
     arrays = {name: np.zeros(shape) for name, shape in shapes.items()}
@@ -73,9 +75,8 @@ class _Correction:
         found, original = self._corrected(errors), self.second.parameters
         if fit.parameters is original:
             return found
-        orders = _orders(original, fit.parameters)
-        jacobian = found.gradients(original, lambda each: each.reordered(*orders).vector(), True)
-        return replace(found, jacobian=jacobian)
+        orders = _orders(original, fit.parameters, fit.data)
+        return found.through(original, lambda each: each.reordered(*orders))
 
     def _corrected(self, errors: Errors | None) -> Uncertainty:
         """The error of the estimates is `own` s₂ + `inherited` s₁, with s the scores of each step.
@@ -116,9 +117,11 @@ class _Correction:
         return to_coordinates @ first.jacobian[:, :size].T, free
 
 
-def _orders(original: Parameters, reordered: Parameters) -> tuple[list[int], list[int]]:
+def _orders(
+    original: Parameters, reordered: Parameters, data: Dataset
+) -> tuple[list[int], list[int]]:
     """The orders that lead from `original` to `reordered`, whose logits were only moved about."""
-    classes = align(original, reordered)[0]
+    classes = align(original, reordered, data)[0]
     old = np.column_stack([original.class_logits[:, classes], original.cluster_class_logits])
     new = np.column_stack([reordered.class_logits, reordered.cluster_class_logits])
     return classes, np.lexsort(old.T)[np.argsort(np.lexsort(new.T))].tolist()

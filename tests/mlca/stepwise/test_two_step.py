@@ -55,7 +55,7 @@ def test_estimates_and_corrected_errors_match_the_peers(shared, name):
 def test_item_parameters_and_their_errors_are_the_first_steps_in_any_order(model):
     _, data = separated(5, model, clusters=50, cluster_size=12)
     search = mlca.Search(8)
-    first = mlca.estimate(data, mlca.first_step_model(model), search=search)
+    first = mlca.align_groups(mlca.estimate(data, mlca.first_step_model(model), search=search))
     fit = mlca.two_step(data, model, search=search, first_step=first)
     for errors in ("robust", "observed"):
         found, expected = (

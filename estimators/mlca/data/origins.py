@@ -1,0 +1,33 @@
+"""Covariates that are measured from another value than zero."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from mlca.data.dataset import Dataset
+
+# Item probabilities are stored where the item factor is 0. This many SDs of a covariate away from
+# the data, they could be too near 0 or 1 for a float.
+_REMOTE = 50
+
+
+def remote_origins(data: Dataset, names: Sequence[str]) -> dict[str, float]:
+    """A middle value for each of these cluster covariates that lies far from 0, as years do."""
+    origins = {}
+    for name in names:
+        values, covariate = data.covariates[name][data.cluster_rows], data.variables.covariate(name)
+        if covariate.levels is None and abs(values.mean()) > _REMOTE * values.std():
+            origins[name] = covariate.origin + sorted(values.tolist())[len(values) // 2]
+    return origins
+
+
+def measured_from(data: Dataset, origins: Mapping[str, float]) -> Dataset:
+    """The same rows, with these origins for those of their covariates that are named."""
+    old = data.variables.covariates
+    new = tuple(replace(each, origin=origins.get(each.name, each.origin)) for each in old)
+    if new == old:
+        return data
+    values = {
+        was.name: data.covariates[was.name] + (was.origin - now.origin)
+        for was, now in zip(old, new, strict=True)
+    }
+    return replace(data, variables=replace(data.variables, covariates=new), covariates=values)
