@@ -75,8 +75,9 @@ def _scaling(data: Dataset, designs: tuple[tuple[tuple[str, ...], bool, bool], .
         if not names:
             whitenings.append(_NOTHING)
             continue
-        design = data.design(names)[data.cluster_rows if by_cluster else data.counts > 0]
-        found = _whitening(design, data.variables.columns(names))
+        rows = data.cluster_rows if by_cluster else np.flatnonzero(data.counts)
+        counts = None if by_cluster else data.counts[rows]
+        found = _whitening(data.design(names)[rows], counts, data.variables.columns(names))
         whitenings.append(found if centred else Whitening(0 * found.centre, found.transform))
     centre = spread = np.zeros(0)
     if data.measurements.shape[1]:
@@ -101,8 +102,8 @@ def no_scaling(data: Dataset, model: Model) -> Scaling:
     return Scaling(classes, cluster_classes, factor, np.zeros(indicators), np.ones(indicators))
 
 
-def _whitening(design: Floats, columns: tuple[str, ...]) -> Whitening:
-    centre, spread = design.mean(axis=0), design.std(axis=0)
+def _whitening(design: Floats, counts: Floats | None, columns: tuple[str, ...]) -> Whitening:
+    centre, spread = np.average(design, axis=0, weights=counts), design.std(axis=0)
     for name in np.array(columns)[np.ptp(design, axis=0) == 0]:
         raise DataError(f"The covariate {name} does not vary in the rows used; leave it out.")
     triangle = np.zeros((len(columns), len(columns)))
