@@ -21,6 +21,7 @@ from .inference.absolute import absolute_fit as absolute_fit
 from .inference.absolute import bootstrap_fit as bootstrap_fit
 from .inference.alignment import align as align
 from .inference.alignment import align_groups as align_groups
+from .inference.averaging import normal_rule as normal_rule
 from .inference.bootstrap import BootstrapTest as BootstrapTest
 from .inference.bootstrap import bootstrap_test as bootstrap_test
 from .inference.chi_square import ChiSquareTest as ChiSquareTest

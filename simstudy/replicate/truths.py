@@ -131,19 +131,13 @@ def _comparable(kind: str, model: mlca.Model, condition: "Condition") -> bool:
     return same_factor or not true.item_factor
 
 
-@lru_cache(maxsize=8)
-def _hermite(dimensions: int) -> tuple[Floats, Floats]:
-    points, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_POINTS[dimensions])
-    places = np.indices([len(points)] * dimensions).reshape(dimensions, len(points) ** dimensions).T
-    return points[places], (weights / weights.sum())[places].prod(axis=1)
-
-
 def prevalence(parameters: mlca.Parameters) -> Floats:
     """(..., T) class shares over all clusters, for a model without covariates."""
     logits = parameters.class_logits
     if not parameters.model.intercept_dimensions:
         return (parameters.cluster_class_shares[..., None] * softmax(logits, -1)).sum(axis=-2)
-    points, weights = _hermite(parameters.model.dimensions)
+    dimensions = parameters.model.dimensions
+    points, weights = mlca.normal_rule(dimensions, _HERMITE_POINTS[dimensions])
     return weights @ softmax(logits + points @ np.swapaxes(parameters.intercept_root, -1, -2), -1)
 
 

@@ -83,7 +83,7 @@ def _over_intercepts(parameters: Parameters, logits: Floats) -> Floats:
     fixed = softmax(logits)
     if not parameters.model.intercept_dimensions:
         return fixed
-    nodes, weights = _normal_rule(parameters.model.dimensions)
+    nodes, weights = _pruned_rule(parameters.model.dimensions)
     random = softmax(nodes @ parameters.intercept_root.T)
     parts = np.array_split(fixed, len(fixed) * len(nodes) // _VALUES_AT_ONCE + 1)
     return np.concatenate(
@@ -92,10 +92,16 @@ def _over_intercepts(parameters: Parameters, logits: Floats) -> Floats:
 
 
 @lru_cache
-def _normal_rule(dimensions: int) -> tuple[Floats, Floats]:
-    """Nodes and weights for a standard normal, without the corners that weigh next to nothing."""
-    axis, weight = np.polynomial.hermite_e.hermegauss(_POINTS.get(dimensions, 4))
+def normal_rule(dimensions: int, points: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite nodes and weights for a standard normal, with `points` in each dimension."""
+    axis, weight = np.polynomial.hermite_e.hermegauss(points)
     nodes = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij"), -1).reshape(-1, dimensions)
-    weights = reduce(np.multiply.outer, [weight / weight.sum()] * dimensions).ravel()
+    return nodes, reduce(np.multiply.outer, [weight / weight.sum()] * dimensions).ravel()
+
+
+@lru_cache
+def _pruned_rule(dimensions: int) -> tuple[Floats, Floats]:
+    """Without the corners that weigh next to nothing."""
+    nodes, weights = normal_rule(dimensions, _POINTS.get(dimensions, 4))
     kept = weights > 1e-10
     return nodes[kept], weights[kept] / weights[kept].sum()
