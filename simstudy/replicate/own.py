@@ -164,7 +164,15 @@ def _named(
     """Rows for `estimates`: a value, (value, se) or (value, se, lower, upper) under any name."""
     rows = []
     for name, given in result.get("estimates", {}).items():
-        estimate, se, *ends = [_number(name, each) for each in np.atleast_1d(given)] + [nan]
+        numbers = [_number(name, each) for each in np.atleast_1d(given)]
+        if len(numbers) not in (1, 2, 4):
+            raise StudyError(
+                f"{name} has {len(numbers)} numbers; return a value, (value, se) or "
+                "(value, se, lower, upper)."
+            )
+        estimate, se, *ends = [*numbers, nan]
+        if se < 0:
+            raise StudyError(f"{name} has the standard error {se:g}; it cannot be negative.")
         lower, upper = (
             ends[:2] if len(ends) == 3 else mlca.intervals(np.array(estimate), np.array(se), "real")
         )

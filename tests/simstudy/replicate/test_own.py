@@ -20,6 +20,9 @@ def backwards(case, model):
     return {"loglik": fit.loglik, "values": values, "classes": fit.posterior.classes.argmax(1),
             "estimates": {"half": (0.4, 0.1)}, "truths": {"half": 0.5}}
 
+def stated(case, model, numbers):
+    return {"estimates": {"slope": numbers}}
+
 def vandal(case, model):
     case.data.responses[:] = 0
     raise SystemExit("no\\nluck")
@@ -92,6 +95,17 @@ def test_an_estimator_is_aligned_and_stored_like_ours_and_cannot_spoil_the_data(
     assert (half["truth"], half["lower"], half["upper"]) == pytest.approx(
         (0.5, 0.204, 0.596), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("numbers", "message"),
+    [([0.5, 0.3, 0.7], "has 3 numbers"), ([], "has 0 numbers"), ([0.5, -0.1], "be negative")],
+)
+def test_an_estimate_that_would_give_a_wrong_interval_fails(numbers, message):
+    estimator = {"function": "mine.py:stated", "options": {"numbers": numbers}}
+    found = rows(design(SINGLE, fit={"estimators": [estimator]}))
+    assert message in found["fits"][0]["message"]
+    assert not found["estimates"]
 
 
 def test_the_documented_stepmix_wrapper_reaches_our_maximum(folder):
