@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from simstudy.analysis.frames import average, described, layout
 from simstudy.report.results import Results
 from simstudy.report.tables.table import number, with_error
-from simstudy.report.wording import SUBJECTS, series_names, worded
+from simstudy.report.wording import SUBJECTS, TESTS_HOLD, holds_a_count, series_names, worded
 
 _LEADERS = 3
 
@@ -23,6 +23,8 @@ def findings(results: Results) -> Iterator[str]:
                 yield f"{lead}{', '.join(said)}."
             else:
                 yield f"{lead}{', '.join(said[:_LEADERS])}, and down to {said[-1]}."
+    if len(selection) and holds_a_count(selection):
+        yield TESTS_HOLD
     if said := _ranked(results.main_kinds(results.frame("recovery")), "coverage"):
         yield f"Coverage of 95% intervals {_range(said)}."
     yield from _biases(results.main_kinds(results.frame("performance")))

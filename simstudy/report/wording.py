@@ -28,6 +28,10 @@ SUBJECTS = {
     "cluster_classes": "number of cluster classes",
     "family": "family of models",
 }
+TESTS_HOLD = (
+    "A series of tests holds the other level's count fixed, by default at the true one, whereas "
+    "a criterion must find both."
+)
 _OUR_WORDS = ("level", "rule", "kind", "effect")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
@@ -52,6 +56,15 @@ def worded(column: str, value: Any) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def holds_a_count(selection: pd.DataFrame) -> bool:
+    """Whether tests at one level stand beside criteria that choose at both."""
+    tested = selection["criterion"].str.match("bootstrap|warp|vlmr|adjusted-lmr")
+    levels = set(selection.loc[~tested, "level"])
+    if "rule" in selection:
+        tested &= selection["rule"] == "tests"
+    return bool(tested.any()) and levels >= {"classes", "cluster_classes"}
 
 
 def series_names(frame: pd.DataFrame, apart: Sequence[str]) -> pd.Series:

@@ -20,7 +20,7 @@ from simstudy.report.tables.table import (
     with_error,
     words,
 )
-from simstudy.report.wording import FAMILIES, STORED_CRITERIA
+from simstudy.report.wording import FAMILIES, STORED_CRITERIA, TESTS_HOLD, holds_a_count
 from simstudy.variables import STATUSES
 
 _ERRORS = "Monte Carlo standard errors are in brackets, and reps counts replications."
@@ -52,7 +52,7 @@ def _choosers(frame: pd.DataFrame) -> str:
         text += " Each chooses its lowest value over the whole grid."
         if not frame["criterion"].isin(STORED_CRITERIA).all():
             text += " A series of tests chooses the first null that stands."
-    return text
+    return text + f" {TESTS_HOLD}" * holds_a_count(frame)
 
 
 def _unattainable(frame: pd.DataFrame) -> str:

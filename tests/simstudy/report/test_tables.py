@@ -153,6 +153,11 @@ def test_a_slip_is_named(small, words, message):
         command("table", small, *words)
 
 
+def test_tests_that_are_given_a_true_count_do_not_pass_for_equals_of_the_criteria(small):
+    assert "other level's count fixed" in simstudy.table(small, "accuracy").note
+    assert "other level's count fixed" not in simstudy.table(small, "accuracy", rules=["best"]).note
+
+
 def test_a_key_narrows_the_tables_that_have_it(small):
     found = simstudy.summary(small, where={"level": "classes"})
     assert set(found.tables) == {"selection", "recovery", "performance"}
