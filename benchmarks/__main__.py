@@ -22,6 +22,7 @@ SUITES = (
     "study",
     "start-up",
     "width",
+    "kernel",
 )
 THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
