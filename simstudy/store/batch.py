@@ -88,6 +88,9 @@ class Batch(NamedTuple):
     def replications(self) -> range:
         return range(self.first, self.last + 1)
 
+    def touches(self, replications: range) -> bool:
+        return self.first < replications.stop and replications.start <= self.last
+
     @property
     def receipt_name(self) -> str:
         return "-".join(map(str, self[1:])) + ".json"

@@ -28,7 +28,7 @@ def names_in(folder: Path) -> list[str]:
     """The visible entries of a folder that may not exist."""
     try:
         return sorted(name for name in os.listdir(folder) if name[0] != ".")  # noqa: PTH208
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 

@@ -16,7 +16,7 @@ File locks are not used, because several cluster file systems keep them local to
 import json
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -130,6 +130,28 @@ class Ledger:
                 if batches == self.view(condition):  # Otherwise a batch was just replaced.
                     raise
 
+    def require_each_row_once(self, condition: str) -> None:
+        """Commits never repeat a row, but one copy of a folder laid over another can."""
+        pair = self._overlap(condition)
+        if pair and pair == self._overlap(condition):  # Otherwise a batch was just replaced.
+            raise StudyError(
+                f"{self.folder} holds replication {pair[1].first} of condition {condition} twice, "
+                "as happens when one copy of a folder is laid over another. Copy the study again "
+                "into an empty folder; if both copies are of the same study, `simstudy merge` "
+                "into a new folder also keeps each row once."
+            )
+
+    def _overlap(self, condition: str) -> tuple[Batch, Batch] | None:
+        reaching: list[Batch] = []
+        for batch in self.view(condition):
+            reaching = [earlier for earlier in reaching if earlier.last >= batch.first]
+            for earlier in reaching:
+                with suppress(FileNotFoundError):
+                    if self.work(earlier).overlaps(self.work(batch)):
+                        return earlier, batch
+            reaching.append(batch)
+        return None
+
     def commit(
         self, condition: str, drafts: Collection[Draft], replaced: Collection[Batch] = ()
     ) -> bool:
@@ -162,6 +184,16 @@ class Ledger:
         with suppress(OSError):  # It is gone, or holds the next change.
             (self.folder / "pending" / condition).rmdir()
 
+    def obstacles(self, condition: str) -> Iterator[Path]:
+        """What nobody can settle, as in a copy made during a commit. It blocks every change."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for change in list((self.folder / "pending" / condition).iterdir()):
+                try:
+                    self._read_change(change)
+                except (FileNotFoundError, NotADirectoryError, DamagedFile):
+                    if change.suffix != ".rejected" and change.exists():
+                        yield change
+
     def listed(self, condition: str) -> list[Batch]:
         names = names_in(self.folder / "receipts" / condition)
         return [Batch.from_receipt_name(condition, n) for n in names if _RECEIPT_NAME.fullmatch(n)]
@@ -187,7 +219,11 @@ class Ledger:
 
     @staticmethod
     def _read_change(change: Path) -> tuple[dict[Batch, Parts], set[Batch]]:
-        summary = json.loads((change / "change.json").read_bytes())
+        path = change / "change.json"
+        try:
+            summary = json.loads(path.read_bytes())
+        except ValueError:
+            raise DamagedFile(path) from None
         added = {Batch(*fields): frozenset(parts) for fields, parts in summary["added"]}
         return added, {Batch(*fields) for fields in summary["replaced"]}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import simstudy
+from simstudy.errors import StudyError
 from simstudy.store.ledger import Ledger
 from simstudy.store.manifest import read_manifest
 from simstudy.store.progress import Progress, status
@@ -37,7 +38,14 @@ class Store:
     @cached_property
     def design(self) -> "simstudy.Design":
         """Its `replications` is the largest number that any condition has planned."""
-        return simstudy.load_design(self.manifest.document)
+        design = simstudy.load_design(self.manifest.document)
+        # Otherwise the summaries would pass over these rows without a word.
+        if lost := self.manifest.conditions.keys() - {each.id for each in design.conditions}:
+            raise StudyError(
+                f"{self.folder} holds condition {min(lost)}, which its stored design does not "
+                "give here. Restore manifests/ if it was edited; `Store.read` still gives the rows."
+            )
+        return design
 
     @property
     def planned(self) -> dict[str, int]:

@@ -79,15 +79,18 @@ def _join(ledger: Ledger, group: dict[Batch, Work]) -> None:
 def drop_failures(ledger: Ledger, scope: Work) -> None:
     """Remove the parts of this work that failed, so that they are missing again."""
     seen: set[Batch] = set()
-    while failing := [b for b in ledger.view(scope.condition) if b.failed and b not in seen]:
+    while failing := [
+        batch
+        for batch in ledger.view(scope.condition)
+        if batch.failed and batch.touches(scope.replications) and batch not in seen
+    ]:
         ledger.settle(scope.condition)
         for batch in failing:
             seen.add(batch)
-            if results := load(ledger, batch):
-                failed = [scope.single(*failure) for failure in results.failures()]
-                if lost := [work for work in failed if work.overlaps(scope)]:
-                    kept = [results.only(work).draft() for work in results.work.without(lost)]
-                    ledger.commit(scope.condition, kept, [batch])
+            results = load(ledger, batch)
+            if results and (lost := [w for w in results.failures() if w.overlaps(scope)]):
+                kept = [results.only(work).draft() for work in results.work.without(lost)]
+                ledger.commit(scope.condition, kept, [batch])
 
 
 def merge(
@@ -96,7 +99,7 @@ def merge(
     """Copy the rows of several folders of one study into `out`, each row once.
 
     One folder's design must hold the conditions and models of all. If none does, pass a `design`
-    that does. The folders are left as they are.
+    that does. A row that succeeded replaces one that failed. The folders are left as they are.
     """
     if isinstance(folders, str | PathLike):
         folders = [folders]
@@ -117,6 +120,8 @@ def merge(
             ) from None
         planned |= {key: union.planned_counts[key] for key in manifest.conditions}
     register(out, union, planned)
+    for repair in heal(Ledger(out), {key: range(1, count + 1) for key, count in planned.items()}):
+        warn(repair)
     for folder, manifest in sources.items():
         _copy(Ledger(folder), manifest, Ledger(out))
     return Store(out)
@@ -136,5 +141,8 @@ def _copy(source: Ledger, manifest: Manifest, target: Ledger) -> None:
         while waiting := [item for item in source.view(condition).items() if item[0] not in copied]:
             for batch, pending in waiting:
                 if results := load(source, batch, pending):
+                    # A part that failed in one folder may have succeeded in another.
+                    for sound in results.work.without(results.failures()):
+                        drop_failures(target, sound)
                     save(target, results)
                 copied.add(batch)

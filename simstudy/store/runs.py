@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import StudyError
-from simstudy.store.files import names_in, new_token, read_json, write_json
+from simstudy.store.files import is_token, names_in, new_token, read_json, write_json
 
 HEARTBEAT_SECONDS = 20
 _PACKAGES = ("simstudy", "numpy", "scipy", "numba", "pyarrow", "pandas", "distributed")
@@ -41,8 +41,9 @@ def read_runs(folder: Path) -> list[dict[str, Any]]:
     """Oldest first. A run that gives no sign of life has the state "stopped"."""
     runs = []
     for name in names_in(folder / "runs"):
-        with suppress(StudyError, FileNotFoundError):  # No row depends on a run's record.
-            runs.append(read_json(folder / "runs" / name))
+        if is_token(name.removesuffix(".json")):
+            with suppress(StudyError, FileNotFoundError):  # No row depends on a run's record.
+                runs.append(read_json(folder / "runs" / name))
     for run in runs:
         if run["state"] == "running" and not _alive(run):
             run["state"] = "stopped"

@@ -46,6 +46,7 @@ class Scan:
                 yield rows
 
     def _read_steadily(self, condition: str) -> pa.Table:
+        self._ledger.require_each_row_once(condition)
         retries = 3  # A pending file moves once, perhaps just as it is opened.
         while True:
             view = self._ledger.view(condition)

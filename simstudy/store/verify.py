@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,17 +18,23 @@ _SCRATCH_SECONDS = 24 * 3600
 def heal(ledger: Ledger, scope: Mapping[str, range]) -> Iterator[str]:
     """Check the batches that touch these replications. Yields a sentence for each repair."""
     for condition in names_in(ledger.folder / "pending"):
+        yield from _set_aside(ledger, ledger.obstacles(condition))
         ledger.settle(condition)
     for condition, wanted in scope.items():
         for batch, pending in ledger.view(condition).items():
-            if pending is None and batch.first < wanted.stop and wanted.start <= batch.last:
+            if pending is None and batch.touches(wanted):
                 yield from _heal_batch(ledger, batch)
-    for path in _strays(ledger):
+        ledger.require_each_row_once(condition)
+    yield from _set_aside(ledger, _strays(ledger))
+    _sweep_scratch(ledger.folder)
+
+
+def _set_aside(ledger: Ledger, paths: Iterable[Path]) -> Iterator[str]:
+    for path in paths:
         with suppress(FileNotFoundError):
             target = _keep(ledger, path)
             path.rename(target)
             yield f"{path} does not belong to the study; it is moved to {target}."
-    _sweep_scratch(ledger.folder)
 
 
 def _heal_batch(ledger: Ledger, batch: Batch) -> Iterator[str]:

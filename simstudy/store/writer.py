@@ -42,7 +42,7 @@ class Results(NamedTuple):
         tables = {name: table.filter(wanted) for name, table in self.tables.items()}
         return Results(work, tables, self.seconds * work.size / self.work.size, self.origins)
 
-    def failures(self) -> set[tuple[int, str]]:
+    def failures(self) -> list[Work]:
         """Each replication and part that has a failed row."""
         found: set[tuple[int, str]] = set()
         for table in self.tables.values():
@@ -50,11 +50,11 @@ class Results(NamedTuple):
                 pc.equal(table["status"], "failed")
             )
             found.update(zip(*failed.to_pydict().values(), strict=True))
-        return found
+        return [self.work.single(*failure) for failure in found]
 
     def draft(self) -> Draft:
         condition, replications, parts = self.work
-        failed = sorted({replication for replication, _ in self.failures()})
+        failed = sorted({work.replications[0] for work in self.failures()})
         batch = Batch(
             condition,
             first=replications[0],
