@@ -1,8 +1,10 @@
 """Workers as jobs of a queueing system, through dask-jobqueue."""
 
+import getpass
 import re
 import shlex
 import socket
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,11 +25,21 @@ from simstudy.errors import StudyError
 from simstudy.execute.dask_pool import LOOPBACK, SETTINGS, DaskPool, private_scheduler
 from simstudy.execute.settings import Cluster, seconds_of
 from simstudy.messages import warn
+from simstudy.store.progress import duration
 
 _JOB_TYPES = {"slurm": SLURMJob, "pbs": PBSJob, "sge": SGEJob, "lsf": LSFJob}
 # A nanny needs a moment to restart a crashed worker; after this long, its job has ended.
 _GONE_SECONDS = 30.0
 _RESUBMIT_SECONDS = 60.0
+_LONGEST_PAUSE = 3600.0
+# Given a user's name, each prints that user's waiting and running jobs, one a line, id first.
+_LISTINGS = {
+    "slurm": ["squeue", "--noheader", "--all", "--format=%i", "--user"],
+    "pbs": ["qstat", "-u"],
+    "sge": ["qstat", "-u"],
+    "lsf": ["bjobs", "-u"],
+}
+_LISTING_SECONDS = 60.0
 
 
 def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: Any) -> Job:
@@ -48,6 +60,7 @@ def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: A
         walltime=walltime,
         queue=cluster.queue,
         job_extra_directives=directives,
+        interface="",  # One from a site's jobqueue.yaml would clash with the workers' --host.
         python=shlex.quote(cluster.interpreter),
         shebang="#!/usr/bin/env bash",
         # Directives cannot be quoted portably. For other paths, logs go where the queue puts them.
@@ -59,7 +72,8 @@ def make_job(cluster: Cluster, folder: Path, directives: list[str], **options: A
 
 def prologue(cluster: Cluster) -> list[str]:
     """Shell lines before any command. Some queues start a job in the home folder."""
-    return [f"cd {shlex.quote(str(Path.cwd()))}", *cluster.setup]
+    # Without a safe path, `python -m` would import a user's statistics.py in place of Python's.
+    return [f"cd {shlex.quote(str(Path.cwd()))}", "export PYTHONSAFEPATH=1", *cluster.setup]
 
 
 @contextmanager
@@ -77,6 +91,20 @@ def explained_refusal(job: Job) -> Iterator[None]:
         raise StudyError(
             f"{job.submit_command} refused the job ({reason}). Check the cluster settings."
         ) from None
+
+
+def _queued_jobs(system: str) -> set[str] | None:
+    """The ids of this user's jobs, or None if the queue does not answer."""
+    command = [*_LISTINGS[system], getpass.getuser()]
+    try:
+        listing = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_LISTING_SECONDS / 2
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    if listing.returncode and "No unfinished job" not in listing.stderr:  # LSF's empty list.
+        return None
+    return set(re.findall(r"(?m)^\s*(\d+)", listing.stdout))
 
 
 @dataclass
@@ -97,23 +125,49 @@ class _Fleet:
         self._slots: dict[str, _Slot] = {}
         self._numbers = count(1)
         self._paused_until = 0.0
+        self._pause = _RESUBMIT_SECONDS
+        self._listed = time.monotonic()
 
     def replace_ended(self) -> None:
         now = time.monotonic()
         names = self._client.sync(self._connected_jobs)
         for name, slot in list(self._slots.items()):
             if name in names:
+                if not slot.first_seen:
+                    self._pause = _RESUBMIT_SECONDS
                 slot.first_seen, slot.last_seen = slot.first_seen or now, now
             elif slot.first_seen and now - slot.first_seen > self._cluster.lifetime:
                 del self._slots[name]  # It has retired, and may still be committing.
             elif slot.first_seen and now - slot.last_seen > _GONE_SECONDS:
                 self._client.sync(self._slots.pop(name).job.close)
+        if now - self._listed > _LISTING_SECONDS:
+            self._forget_unconnected(now)
         if now >= self._paused_until:
             try:
                 self.fill()
             except StudyError as error:  # A queue that is down for a while must not end a run.
                 warn(f"{error} Trying again in a minute.")
                 self._paused_until = now + _RESUBMIT_SECONDS
+
+    def _forget_unconnected(self, now: float) -> None:
+        """Only the queue knows whether a job that has not connected is waiting or has died."""
+        self._listed = now
+        silent = {
+            name: slot.job.job_id for name, slot in self._slots.items() if not slot.first_seen
+        }
+        if not silent or (queued := _queued_jobs(self._cluster.system)) is None:
+            return
+        if dead := [name for name, job in silent.items() if job not in queued]:
+            for name in dead:
+                del self._slots[name]
+            others = f" and {len(dead) - 1:,} more" * (len(dead) > 1)
+            warn(
+                f"Job {silent[dead[0]]}{others} ended before connecting; for the cause, read "
+                f"{self._folder / 'logs'}. Submitting again in {duration(self._pause)}."
+            )
+            # Jobs that can never start must not flood the queue.
+            self._paused_until = now + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     def fill(self) -> None:
         while len(self._slots) < self._cluster.jobs:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from simstudy.execute.request import make_request, require_count
+from simstudy.execute.task import import_user_code
 from simstudy.replicate import replicate
 from simstudy.variables import TABLES, arrow_schema
 
@@ -25,6 +26,7 @@ def replay(
     """
     study = make_request(design, None, None, allow_code).design
     replication = require_count("replication", replication, 1, 2**31 - 1)
+    import_user_code(study)
     with threadpool_limits(1):
         rows = replicate(study, study.condition(condition), replication, raise_errors=raise_errors)
     return {

@@ -23,7 +23,7 @@ from simstudy.execute.request import (
     study_folder,
 )
 from simstudy.execute.settings import Cluster, load_cluster
-from simstudy.execute.task import Task, run_scratch, share_design
+from simstudy.execute.task import Task, require_same_folder, run_scratch, share_design
 from simstudy.messages import warn
 from simstudy.store.batch import Work
 from simstudy.store.ledger import Ledger
@@ -167,6 +167,9 @@ def _recorded(folder: Path, record: RunRecord) -> Iterator[None]:
     try:
         yield
         state = "finished"
+    except FileNotFoundError:
+        require_same_folder(folder, record.id)
+        raise
     finally:
         shutil.rmtree(run_scratch(folder, record.id), ignore_errors=True)
         with suppress(OSError):  # On a full disk, the first error is the one to show.

@@ -1,5 +1,6 @@
 """Cluster settings. They live apart from the design, and never affect a number."""
 
+import os
 import re
 import sys
 import tomllib
@@ -47,7 +48,8 @@ class Cluster(BaseModel):
 
     @property
     def interpreter(self) -> str:
-        return self.python or sys.executable
+        """Job scripts quote it, so their shell would not expand a `~`."""
+        return os.path.expanduser(self.python or sys.executable)  # noqa: PTH111
 
     @property
     def lifetime(self) -> float:

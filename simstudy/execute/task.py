@@ -74,6 +74,16 @@ def share_design(folder: Path, run: str, design: "simstudy.Design") -> None:
     write_json(scratch / "design.json", shared)
 
 
+def require_same_folder(folder: Path, run: str) -> None:
+    """A folder that was deleted and started afresh must get no rows of the earlier design."""
+    if not (run_scratch(folder, run) / "design.json").exists():
+        raise StudyError(
+            f"{platform.node()} cannot see this run's files in {folder}. Workers write their own "
+            "results, so give --out a folder that every node shares, and do not move or delete "
+            "it during a run."
+        )
+
+
 def read_note(task: Task) -> Death:
     try:
         first, _, trace = task.note.read_bytes().partition(b"\n")
@@ -84,6 +94,7 @@ def read_note(task: Task) -> Death:
 
 def perform(task: Task, retiring: Callable[[], bool] = lambda: False) -> Finished | Death:
     """`retiring` says whether the worker is closing, and so should commit what it has."""
+    require_same_folder(task.folder, task.run)
     if task.note.exists():  # Dask is trying again after a death. What follows is our decision.
         return read_note(task)
     ledger = Ledger(task.folder)
@@ -99,6 +110,11 @@ def perform(task: Task, retiring: Callable[[], bool] = lambda: False) -> Finishe
 def import_user_code(design: "simstudy.Design") -> None:
     """Code that cannot be imported is one error, and not a study of failed rows."""
     for reference, function in design.functions.items():
+        if ".py:" in reference and not Path(function.folder).is_dir():
+            raise StudyError(
+                f"{reference} was in {function.folder}, which {platform.node()} cannot see. If it "
+                "has moved, run the design file from its new place, with the same --out."
+            )
         try:
             function.load()
         except mlca.MlcaError:
@@ -107,17 +123,30 @@ def import_user_code(design: "simstudy.Design") -> None:
             raise StudyError(f"{reference} cannot be imported ({error!r}). Correct it.") from error
 
 
-def warm_up(design: "simstudy.Design") -> None:
+def warm_up(design: "simstudy.Design", time_limit: float | None = None) -> None:
     """Compiling and importing count towards neither a replication's cost nor its time limit."""
     import_user_code(design)
     import_module("simstudy.store.writer")
-    mlca.warm_up()
+    # The user's code may fit any model, and a time limit must not cut its compiling short.
+    unknown = bool(time_limit and design.user_code)
+    mlca.warm_up(everything=unknown or any(map(_needs_every_kernel, design.conditions)))
+
+
+def _needs_every_kernel(condition: "simstudy.Condition") -> bool:
+    candidates = [
+        candidate
+        for part in condition.parts.values()
+        for role in ("candidate", "null", "alternative")
+        if (candidate := getattr(part, role, None))
+    ]
+    continuous = bool(condition.population.variables.continuous)
+    return continuous or any(candidate.model.dimensions for candidate in candidates)
 
 
 def _compute(task: Task, work: Work, retiring: Callable[[], bool]) -> tuple[Work, Rows, float]:
     from simstudy.replicate import failed_rows, replicate
 
-    design, conditions = _shared_design(task.folder, task.run)
+    design, conditions = _shared_design(task.folder, task.run, task.time_limit)
     condition = conditions[work.condition]
     rows: Rows = defaultdict(list)
     with threadpool_limits(1), task.note.open("wb", buffering=0) as note:
@@ -155,23 +184,21 @@ def _commit(ledger: Ledger, task: Task, work: Work, rows: Rows, seconds: float) 
         "seconds": round(seconds, 3),
         "finished": round(time.time(), 3),
     }
-    save(ledger, Results.from_rows(work, rows, seconds, origin))
+    results = Results.from_rows(work, rows, seconds, origin)
+    require_same_folder(task.folder, task.run)
+    save(ledger, results)
 
 
 @lru_cache(maxsize=2)
-def _shared_design(folder: Path, run: str) -> tuple["simstudy.Design", dict[str, Any]]:
-    path = run_scratch(folder, run) / "design.json"
-    if not path.exists():
-        raise StudyError(
-            f"A worker on {platform.node()} cannot see {folder}. Workers write their own "
-            "results, so give --out a folder that every node shares."
-        )
-    shared = read_json(path)
+def _shared_design(
+    folder: Path, run: str, time_limit: float | None
+) -> tuple["simstudy.Design", dict[str, Any]]:
+    shared = read_json(run_scratch(folder, run) / "design.json")
     if shared["engine_version"] != mlca.ENGINE_VERSION:
         raise StudyError(
             f"A worker on {platform.node()} has engine version {mlca.ENGINE_VERSION}, but the "
             f"study has {shared['engine_version']}. Install the same simstudy on every node."
         )
     design = simstudy.load_design(shared["document"])
-    warm_up(design)
+    warm_up(design, time_limit)
     return design, {condition.id: condition for condition in design.conditions}
