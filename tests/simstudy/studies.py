@@ -75,3 +75,20 @@ def wait_until(ready, seconds=240):
     while not ready():
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.05)
+
+
+class Clock:
+    """Stands in for a module's `time`, so that the machine's load cannot change a test."""
+
+    def __init__(self, monkeypatch, *modules):
+        self.now = 1.0
+        self.time = self.monotonic = self.perf_counter = self.process_time = lambda: self.now
+        for module in modules:
+            monkeypatch.setattr(module, "time", self)
+
+
+def fake_command(folder, monkeypatch, name, body):
+    """The folder becomes the whole PATH, so no real queue is reached."""
+    (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+    (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))

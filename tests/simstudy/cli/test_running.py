@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import simstudy
 from simstudy.cli import app
-from tests.simstudy.studies import command, run_here, small, written
+from tests.simstudy.studies import command, small, written
 
 
 def test_the_commands_of_a_study(tmp_path, monkeypatch):
@@ -36,9 +36,8 @@ def test_an_error_is_one_line(tmp_path):
     assert "holds no study" in result.stderr
 
 
-def test_help_and_status_import_nothing_heavy(tmp_path):
-    run_here(small(replications=1), tmp_path)
-    for words in (["--help"], ["status", str(tmp_path)]):
+def test_help_and_status_import_nothing_heavy(reference):
+    for words in (["--help"], ["status", str(reference)]):
         imports = subprocess.run(
             [sys.executable, "-X", "importtime", "-m", "simstudy", *words],
             capture_output=True,

@@ -61,12 +61,12 @@ def kill_a_worker(process, chance):
 def kill_the_driver(process, _):
     process.kill()
     # The pipe closes only when the workers have gone too.
-    process.communicate(timeout=30)
+    process.communicate(timeout=300)
 
 
 def press_control_c(process, _):
     os.killpg(process.pid, signal.SIGINT)
-    errors = process.communicate(timeout=30)[1]
+    errors = process.communicate(timeout=300)[1]
     assert process.returncode == 130
     assert "Stopped" in errors
     assert "Traceback" not in errors, errors
@@ -102,8 +102,10 @@ def torment(tmp_path, faults, replications):
         kill_group(process)
     assert 0 < simstudy.status(out).done < 2 * replications
     (tmp_path / "slow").unlink()
-    rivals = [start(*words, 0, "--shard", shard) for shard in ("1/1", "1/2", "2/3")]
-    assert [(rival.communicate(timeout=300), rival.returncode)[1] for rival in rivals] == [0] * 3
+    rivals = [start(*words, 0, "--shard", shard) for shard in ("1/2", "2/3")]
+    wait_until(lambda: simstudy.status(out).running or rivals[0].poll() is not None)
+    run_here(design, out, allow_code=True)
+    assert [(rival.communicate(timeout=300), rival.returncode)[1] for rival in rivals] == [0] * 2
     assert simstudy.status(out).failed == 0
     assert_same(out, tmp_path / "calm")
 

@@ -14,7 +14,7 @@ from distributed import Client, Security
 
 import simstudy
 from simstudy import StudyError
-from simstudy.execute import driver
+from simstudy.execute import planner
 from simstudy.execute.local import local_pool
 from tests.simstudy.studies import (
     assert_same,
@@ -27,8 +27,18 @@ from tests.simstudy.studies import (
 )
 
 HARMFUL = """
-import ctypes, os
+import ctypes, faulthandler, multiprocessing, os
 from pathlib import Path
+
+# A short limit would also end sound fits on a busy machine. So the limit is long, and the hang
+# sets the same watchdog again with little time left.
+watch, watches = faulthandler.dump_traceback_later, []
+if multiprocessing.parent_process():
+    def recorded(seconds, **options):
+        watches.append((seconds, options))
+        watch(seconds, **options)
+
+    faulthandler.dump_traceback_later = recorded
 
 def outcome(case):
     draw = case.random.random()
@@ -36,6 +46,9 @@ def outcome(case):
     if harm.exists() and harm.read_text() == "crash":
         os._exit(1)
     if harm.exists():
+        seconds, options = watches[-1]
+        assert seconds == 500
+        watch(0.1, **options)
         ctypes.PyDLL(None).sleep(600)  # It keeps the GIL.
     return draw
 """
@@ -81,33 +94,32 @@ def test_the_local_cluster_is_on_loopback_and_admits_no_stranger():
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page)
 
 
-def test_a_crash_and_a_hang_fail_alone_and_the_study_goes_on(tmp_path):
+def test_a_crash_and_a_hang_fail_alone_and_the_study_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(planner, "DEATHS_TO_FAIL", 3)  # Each death costs a new process.
     design = with_outcome(tmp_path, HARMFUL, replications=3)
     run_here(design, tmp_path / "clean", allow_code=True)
     draws = plain(tmp_path / "clean", "outcomes")["value"].tolist()
     (tmp_path / repr(draws[1])).write_text("crash")
     (tmp_path / repr(draws[3])).write_text("hang")
     out = tmp_path / "out"
-    store = simstudy.run(design, out, workers=2, time_limit=1, allow_code=True, quiet=True)
+    store = simstudy.run(design, out, workers=1, time_limit=500, allow_code=True, quiet=True)
     assert (store.progress().done, store.progress().failed) == (6, 2)
     outcomes = plain(out, "outcomes")
     assert outcomes.index[outcomes["status"] == "failed"].tolist() == [1, 3]
     assert "worker died" in outcomes["message"][1]
-    assert "time limit of 1 s" in outcomes["message"][3]
+    assert "time limit of 500 s" in outcomes["message"][3]
     assert plain(out).equals(plain(tmp_path / "clean"))
 
 
-def test_an_existing_scheduler(tmp_path, reference, monkeypatch, caplog):
+def test_an_existing_scheduler(tmp_path, reference, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address, started = f"tcp://127.0.0.1:{port}", tmp_path / "scheduler.json"
-    monkeypatch.setattr(driver, "STALL_SECONDS", 0.1)
     monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", os.fspath(tmp_path))
     with dask_process("scheduler", "--port", port, "--scheduler-file", started):
         wait_until(started.exists)
-        with pytest.raises(StudyError, match="no workers"):
-            simstudy.run(small(), tmp_path / "out", scheduler=address, stall_limit=0.7)
-        assert "Stalled" in caplog.text
+        with pytest.raises(StudyError, match="Stalled: no workers"):
+            simstudy.run(small(), tmp_path / "out", scheduler=address, stall_limit=0.01)
         with dask_process("worker", address, "--nthreads", 1, "--no-nanny"):
             with pytest.raises(StudyError, match="needs one thread and a nanny"):
                 simstudy.run(small(), tmp_path / "out", scheduler=address, time_limit=9)

@@ -43,7 +43,8 @@ def test_a_read_only_install_and_home_with_a_cold_shared_cache(tmp_path, referen
     assert result.returncode == 0, result.stderr
     assert "Compiling" in result.stderr
     assert_same(tmp_path / "out", reference)
-    assert simstudy.status(tmp_path / "out").seconds < 5  # Compiling is not counted.
+    processor_time = simstudy.Store(tmp_path / "out").read("fits")["seconds"].sum()
+    assert processor_time < 5  # Compiling is not counted.
 
 
 def test_a_disk_that_fills(tmp_path, reference):

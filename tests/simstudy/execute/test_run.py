@@ -2,14 +2,18 @@
 
 import errno
 import os
+import shutil
 
 import pandas as pd
 import pytest
 
+import mlca
 import simstudy
 from simstudy import StudyError
+from simstudy.execute import check, driver, task
+from simstudy.execute.pool import InProcessPool
 from simstudy.replicate import replicate
-from tests.simstudy.studies import assert_same, plain, run_here, small, with_outcome
+from tests.simstudy.studies import Clock, assert_same, plain, run_here, small, with_outcome
 
 FAILS_ON_A_FLAG = """
 from pathlib import Path
@@ -139,15 +143,84 @@ def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, m
     assert not (tmp_path / "out").exists()
 
 
-def test_check_predicts_the_cost_and_the_error(tmp_path):
+def test_check_predicts_the_cost_and_the_error(tmp_path, monkeypatch):
+    def paced(*arguments):
+        clock.now += 0.01
+        return replicate(*arguments)
+
+    clock = Clock(monkeypatch, check, driver, task)
+    monkeypatch.setattr(check, "replicate", paced)
+    monkeypatch.setattr("simstudy.replicate.replicate", paced)
     design = small(replications=100)
     checked = simstudy.check(design)
     store = run_here(design, tmp_path)
     used = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
     assert 0.5 < checked.disk_bytes / used < 2
-    assert 0.5 < 3600 * checked.core_hours / store.read("fits")["seconds"].sum() < 2
+    assert 3600 * checked.core_hours == pytest.approx(200 * 0.01)
+    assert store.progress().seconds == pytest.approx(200 * 0.01)
     assert checked.monte_carlo_errors["rate of 50%"] == pytest.approx(0.05)
     assert checked.conditions["cluster_size"].tolist() == [5, 8]
     # The best rule errs on three or four wrong answers of four, and half the time on two.
     wrong = 0.15**4 + 4 * 0.15**3 * 0.85 + 3 * 0.15**2 * 0.85**2
     assert checked.conditions["accuracy"].tolist() == pytest.approx([1 - wrong] * 2, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("change", "everything"),
+    [
+        ({}, False),
+        ({"fit": {"families": [1, 4], "cluster_classes": [2]}}, False),
+        ({"fit": {"families": [1, 2]}}, True),
+        ({"test": [{"families": [3], "classes": [2]}]}, True),
+        ({"population": {"means": [[0.0], [1.0]], "variances": [[1.0], [1.0]]}}, True),
+    ],
+    ids=str,
+)
+def test_only_the_kernels_that_a_study_needs_are_compiled(monkeypatch, change, everything):
+    asked = []
+    monkeypatch.setattr(mlca, "warm_up", lambda everything: asked.append(everything))
+    task.warm_up(simstudy.load_design(small(**change)))
+    assert asked == [everything]
+
+
+def test_a_folder_started_afresh_gets_no_rows_from_an_earlier_run(tmp_path, monkeypatch):
+    out = tmp_path / "out"
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        shutil.rmtree(out)
+        run_here(small(seed=5), out, shard="2/2")
+        return replicate(*arguments)
+
+    monkeypatch.setattr("simstudy.replicate.replicate", overtaken)
+    with pytest.raises(StudyError, match="do not move or delete it"):
+        run_here(small(replications=1), out)
+    assert set(plain(out).groupby("condition").size()) == {6}
+    run_here(small(seed=5), out)
+    assert_same(out, run_here(small(seed=5), tmp_path / "calm").folder)
+
+
+def test_a_project_with_code_continues_after_a_move(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    design = with_outcome(old, "def outcome(case): return 1", replications=1)
+    run_here(design, old / "out", allow_code=True)
+    old.rename(new)
+    with pytest.raises(StudyError, match="run the design file from its new place"):
+        run_here(new / "out", None, allow_code=True, replications=2)
+    with pytest.raises(StudyError, match="run the design file from its new place"):
+        simstudy.replay(new / "out", 1, 1, allow_code=True)
+    run_here(new / "design.toml", new / "out", allow_code=True)
+    assert run_here(new / "out", None, allow_code=True, replications=2).progress().done == 4
+
+
+def test_a_stall_is_reported_and_then_ends_the_run(monkeypatch, caplog):
+    clock = Clock(monkeypatch, driver)
+    stall = driver._Stall(InProcessPool(), limit=100)
+    for seconds, workers, reports in [(29, 0, 0), (0, 1, 0), (29, 0, 0), (2, 0, 1), (60, 0, 1)]:
+        clock.now += seconds
+        stall.observe(workers)
+        assert caplog.text.count("Stalled") == reports
+    clock.now += 10
+    with pytest.raises(StudyError, match="no workers for 101 s"):
+        stall.observe(0)

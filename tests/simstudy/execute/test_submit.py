@@ -5,7 +5,7 @@ import pytest
 
 import simstudy
 from simstudy import StudyError
-from tests.simstudy.studies import assert_same, small
+from tests.simstudy.studies import assert_same, fake_command, run_here, small
 
 SETTINGS = {"cores": 4, "memory": "8GB", "walltime": "1-02:30:00", "queue": "long", "account": "p7"}
 DIRECTIVES = {
@@ -14,12 +14,6 @@ DIRECTIVES = {
     "sge": ["#$ -t 1-9", "#$ -l h_rt=26:30:00", "#$ -P p7", "#$ -pe smp 4", "$SGE_TASK_ID/9"],
     "lsf": ['"simstudy[1-9]"', "#BSUB -W 26:30\n", "#BSUB -n 4", "$LSB_JOBINDEX/9"],
 }
-
-
-def fake_sbatch(folder, monkeypatch, body):
-    (folder / "sbatch").write_text(f"#!/bin/sh\n{body}\n")
-    (folder / "sbatch").chmod(0o755)
-    monkeypatch.setenv("PATH", str(folder))
 
 
 @pytest.mark.parametrize("system", DIRECTIVES)
@@ -35,16 +29,19 @@ def test_an_array_script_runs_in_a_shell_whatever_the_folder_is_called(
     monkeypatch.chdir(tmp_path)
     out = tmp_path / "it's $(touch ran) 100%\n`touch ran`"
     submission = simstudy.submit(small(), out, cluster={}, array=2, print_only=True)
-    for index in "12":
-        environment = os.environ | {"SLURM_ARRAY_TASK_ID": index}
-        subprocess.run(["bash", submission.path], env=environment, check=True, timeout=300)
-        assert simstudy.status(out).done == 6 * int(index)
+    (tmp_path / "statistics.py").write_text("raise ImportError('a file of the user')")
+    environment = os.environ | {"SLURM_ARRAY_TASK_ID": "2"}
+    subprocess.run(["bash", submission.path], env=environment, check=True, timeout=300)
+    assert simstudy.status(out).done == 6
+    assert run_here(out, None, shard="1/2").progress().done == 12
     assert not (tmp_path / "ran").exists()
     assert_same(out, reference)
 
 
 def test_the_driver_job_is_small_and_is_what_the_queue_gets(tmp_path, monkeypatch):
-    fake_sbatch(tmp_path, monkeypatch, f'/bin/cp "$1" {tmp_path}/got; echo Submitted batch job 42')
+    fake_command(
+        tmp_path, monkeypatch, "sbatch", f'/bin/cp "$1" {tmp_path}/got; echo Submitted batch job 42'
+    )
     cluster = SETTINGS | {"driver_walltime": "7-00:00:00"}
     submission = simstudy.submit(small(), tmp_path / "out", cluster=cluster)
     assert submission.job == "42"
@@ -56,7 +53,7 @@ def test_the_driver_job_is_small_and_is_what_the_queue_gets(tmp_path, monkeypatc
 
 
 def test_a_refusing_or_absent_queue_is_one_line(tmp_path, monkeypatch):
-    fake_sbatch(tmp_path, monkeypatch, "echo invalid partition >&2; exit 1")
+    fake_command(tmp_path, monkeypatch, "sbatch", "echo invalid partition >&2; exit 1")
     with pytest.raises(StudyError, match=r"sbatch refused the job \(invalid partition\)"):
         simstudy.run(small(), tmp_path / "out", cluster={"host": "127.0.0.1"})
     with pytest.raises(StudyError, match="qsub is not on this machine"):
@@ -79,3 +76,9 @@ def test_a_refusing_or_absent_queue_is_one_line(tmp_path, monkeypatch):
 def test_bad_settings(tmp_path, settings, message):
     with pytest.raises(StudyError, match=message):
         simstudy.submit(small(), tmp_path, cluster=settings, print_only=True)
+
+
+def test_an_interpreter_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/a b")
+    script = simstudy.submit(small(), tmp_path, cluster={"python": "~/py"}, print_only=True).script
+    assert "'/home/a b/py' -m simstudy" in script

@@ -25,16 +25,15 @@ def files(folder):
     ],
     ids=str,
 )
-def test_growing_keeps_what_is_done_and_equals_a_fresh_run(tmp_path, change):
+def test_growing_keeps_what_is_done_and_equals_a_fresh_run(tmp_path, reference_copy, change):
     design = small(**change)
     if "clusters" in design["vary"]:
         del design["population"]["clusters"]
-    run_here(small(), tmp_path / "grown")
-    before = files(tmp_path / "grown")
-    assert run_here(design, tmp_path / "grown").progress().complete
-    assert before.items() < files(tmp_path / "grown").items()
+    before = files(reference_copy)
+    assert run_here(design, reference_copy).progress().complete
+    assert before.items() < files(reference_copy).items()
     run_here(design, tmp_path / "fresh")
-    assert_same(tmp_path / "grown", tmp_path / "fresh")
+    assert_same(reference_copy, tmp_path / "fresh")
 
 
 def test_an_earlier_design_changes_nothing(tmp_path):
@@ -56,32 +55,29 @@ def test_an_earlier_design_changes_nothing(tmp_path):
         ({"fit": {"classes": [2, 3]}}, "fit.classes: [1, 2] → [2, 3]"),
     ],
 )
-def test_a_change_is_refused_with_its_difference(tmp_path, change, shown):
-    run_here(small(replications=1), tmp_path)
-    before = files(tmp_path)
+def test_a_change_is_refused_with_its_difference(reference_copy, change, shown):
+    before = files(reference_copy)
     with pytest.raises(StudyError) as caught:
-        run_here(small(**change), tmp_path)
+        run_here(small(**change), reference_copy)
     assert shown in str(caught.value)
     assert "\n" not in str(caught.value)
-    assert files(tmp_path) == before
-    assert simstudy.Store(tmp_path).design.replications == 1
+    assert files(reference_copy) == before
+    assert simstudy.Store(reference_copy).design.replications == 6
 
 
-def test_another_engine_version_is_refused(tmp_path, monkeypatch):
-    run_here(small(replications=1), tmp_path)
+def test_another_engine_version_is_refused(reference_copy, monkeypatch):
     version = mlca.ENGINE_VERSION
     monkeypatch.setattr(mlca, "ENGINE_VERSION", version + 1)
     with pytest.raises(StudyError, match=f"engine version: {version} → {version + 1}"):
-        run_here(small(), tmp_path)
-    assert len(simstudy.Store(tmp_path).read("fits")) == 4
+        run_here(small(), reference_copy)
+    assert len(simstudy.Store(reference_copy).read("fits")) == 24
 
 
-def test_a_later_format_is_refused(tmp_path):
-    run_here(small(replications=1), tmp_path)
-    path = tmp_path / "manifests" / "0001" / "manifest.json"
+def test_a_later_format_is_refused(reference_copy):
+    path = reference_copy / "manifests" / "0001" / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2, "new": 1}))
     with pytest.raises(StudyError, match="format version 2"):
-        simstudy.Store(tmp_path)
+        simstudy.Store(reference_copy)
 
 
 def test_one_condition_can_go_further(tmp_path):
