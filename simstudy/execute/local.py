@@ -15,6 +15,13 @@ from distributed import LocalCluster, Security, Status
 
 from simstudy.execute.dask_pool import LOOPBACK, DaskPool, private_scheduler
 
+_PATIENCE = {
+    "distributed.scheduler.worker-ttl": None,
+    # Dask closes a nanny for good if its worker is absent 15 s after a death, as when it is
+    # restarting slowly or has just died again.
+    "distributed.deploy.lost-worker-timeout": "1000d",
+}
+
 
 @contextmanager
 def local_pool(workers: int) -> Iterator[DaskPool]:
@@ -24,7 +31,7 @@ def local_pool(workers: int) -> Iterator[DaskPool]:
         _restored_environment(),
         # Dask's default folder is shared between users, and workers import from it.
         tempfile.TemporaryDirectory(prefix="simstudy-", ignore_cleanup_errors=True) as private,
-        dask.config.set({"temporary-directory": private, "distributed.scheduler.worker-ttl": None}),
+        dask.config.set({"temporary-directory": private, **_PATIENCE}),
         ExitStack() as stack,
     ):
         with _held_interrupts():

@@ -8,6 +8,7 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
+import dask
 import psutil
 import pytest
 from distributed import Client, Security
@@ -102,7 +103,9 @@ def test_a_crash_and_a_hang_fail_alone_and_the_study_goes_on(tmp_path, monkeypat
     (tmp_path / repr(draws[1])).write_text("crash")
     (tmp_path / repr(draws[3])).write_text("hang")
     out = tmp_path / "out"
-    store = simstudy.run(design, out, workers=1, time_limit=500, allow_code=True, quiet=True)
+    # With this setting every restart is too slow for Dask, which would give the worker up.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}):
+        store = simstudy.run(design, out, workers=1, time_limit=500, allow_code=True, quiet=True)
     assert (store.progress().done, store.progress().failed) == (6, 2)
     outcomes = plain(out, "outcomes")
     assert outcomes.index[outcomes["status"] == "failed"].tolist() == [1, 3]
