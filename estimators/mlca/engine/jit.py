@@ -102,7 +102,7 @@ def per_class_count(function: Function) -> Function:
 
 
 def entry(function: Function) -> Function:
-    """Compile a function that Python calls, once per machine, and release the GIL in it.
+    """Compile a function that Python calls, once per install, and release the GIL in it.
 
     Its arguments always have the same types, except that one may be None to leave code out.
     """
@@ -160,7 +160,7 @@ def _load_or_compile(dispatcher: Any, arguments: tuple[Any, ...], variant: str) 
 
 @cache
 def _announce() -> None:
-    print("Compiling the estimator; this happens once on each machine.", file=sys.stderr)
+    print("Compiling the estimator; this happens once after installing.", file=sys.stderr)
 
 
 @cache
