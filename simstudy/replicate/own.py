@@ -51,6 +51,8 @@ class Case:
             hint = mlca.did_you_mean(label, self._candidates)
             raise StudyError(f"No fitted model has the label {label!r}. {hint}")
         fit = self._context.fit(self._candidates[label])
+        if self.truth is not None and fit.model.classes == self.truth.model.classes:
+            fit = recovery.groups_matched(fit, self.truth)
         aligned = recovery.orders(fit.parameters, self.truth, fit.data)
         return fit if aligned is None else fit.reordered(*aligned)
 

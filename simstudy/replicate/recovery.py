@@ -41,7 +41,7 @@ def recovered(
     truth, sample = context.condition.truth, context.sample
     if truth is None or fit.model.classes != truth.model.classes:
         return {}, []
-    fit = _groups_matched(fit, truth)
+    fit = groups_matched(fit, truth)
     aligned = orders(fit.parameters, truth, fit.data)
     assert aligned is not None
     posterior = fit.posterior
@@ -62,7 +62,7 @@ def recovered(
     return row, estimate_rows(part, context.condition, result.status, estimands, table)
 
 
-def _groups_matched(fit: "mlca.Fit", truth: mlca.Parameters) -> "mlca.Fit":
+def groups_matched(fit: "mlca.Fit", truth: mlca.Parameters) -> "mlca.Fit":
     """With free items and nothing else in common, each group's labels switch on their own."""
     model, parameters = fit.model, fit.parameters
     if not model.free_items or model.covariates or model.family > 1:

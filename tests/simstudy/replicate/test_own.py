@@ -33,6 +33,10 @@ def wordy(case):
 def facts(case, times):
     return {"n": times * len(case.frame), "loglik": case.fit("single-level 2").loglik}
 
+def worst(case):
+    found = case.fit("single-level 2").parameters.item_probabilities
+    return abs(found - case.truth.item_probabilities).max()
+
 def coins(random, n, stray):
     classes = random.integers(2, size=n)
     answers = random.random((n, 3)) < 0.1 + 0.8 * classes[:, None]
@@ -127,6 +131,13 @@ def test_outcomes_see_the_data_and_the_fits():
     found = rows(design(SINGLE, outcome={"function": "mine.py:facts", "options": {"times": 2}}))
     values = {row["name"]: row["value"] for row in found["outcomes"]}
     assert values == {"facts.n": 600, "facts.loglik": found["fits"][0]["loglik"]}
+
+
+def test_outcomes_see_free_items_aligned_within_each_group():
+    items = {"m": [[0.9] * 5, [0.1] * 5], "f": [[0.1] * 5, [0.8] * 5]}
+    sexes = {"covariates": {"sex": {"levels": ["m", "f"]}}, "group": "sex", "n": 1000}
+    study = design(sexes | {"item_probabilities": items}, outcome={"function": "mine.py:worst"})
+    assert max(rows(study, number)["outcomes"][0]["value"] for number in (1, 2, 3)) < 0.15
 
 
 def test_a_generator_is_coded_as_the_design_states():
