@@ -1,6 +1,5 @@
 """The files that `fit` and `predict` write."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +49,9 @@ class Outputs(NamedTuple):
             mlca.write_table(table, self.cluster_posteriors)
             _report("the clusters' posteriors", self.cluster_posteriors)
         if self.plots:
-            os.environ["MPLBACKEND"] = "Agg"  # Files need no display.
+            import matplotlib
+
+            matplotlib.use("Agg")  # Files need no display.
             written = mlca.save_plots(result, self.plots)
             written += [] if comparison is None else mlca.save_plots(comparison, self.plots)
             _report(", ".join(path.name for path in written), self.plots)

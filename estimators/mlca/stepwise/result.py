@@ -161,6 +161,10 @@ class ThreeStep:
             found = self.uncertainty(errors)
         with np.errstate(invalid="ignore"):
             parts = [estimates(self.parameters, found, checked_level(level), self.centre)]
+        # A share's uncertainty is mostly the first step's, which these errors leave out.
+        shares = np.array([name.kind == "class_share" for name in parts[0].estimands])
+        for column in (parts[0].se, parts[0].lower, parts[0].upper):
+            column[shares] = np.nan
         parts += [self._distal_estimates(name, found, level) for name in self.distal]
         names, *columns = zip(*parts, strict=True)
         return Estimates([name for part in names for name in part], *map(np.concatenate, columns))

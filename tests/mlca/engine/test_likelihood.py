@@ -43,9 +43,9 @@ every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 seeds = st.integers(0, 2**31)
 
 
-def engine_loglik(parameters, data, pooled=True):
+def engine_loglik(parameters, data, pooled=True, points=FINE):
     problem = Problem(data, parameters.model)
-    return problem.loglik(problem.likelihood(FINE, pooled), problem.point(parameters))
+    return problem.loglik(problem.likelihood(points, pooled), problem.point(parameters))
 
 
 @every_model
@@ -135,7 +135,10 @@ def test_without_cluster_variation_every_model_is_model_1(name, seed):
         class_logits=flat.class_logits[:1],
         class_slopes=flat.class_slopes[:1],
     )
-    assert engine_loglik(flat, data) == pytest.approx(engine_loglik(simple, data), abs=1e-8)
+    finest = Points(40, 31)
+    assert engine_loglik(flat, data, points=finest) == pytest.approx(
+        engine_loglik(simple, data), abs=1e-8
+    )
 
 
 @pytest.mark.parametrize("options", [{"weights": True}, {"frequencies": True}])

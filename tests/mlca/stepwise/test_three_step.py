@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 import mlca
 from mlca import Model
+from tests import naive
 from tests.mlca.known import case, prepared
 from tests.mlca.stepwise.sample import MEANS, SHARES, SLOPES, sample
 
@@ -151,3 +152,10 @@ def test_classes_that_cannot_be_assigned_are_a_status(method, assignment):
 def test_bad_requests_name_the_remedy(model, options, message):
     with pytest.raises(mlca.ModelError, match=message):
         mlca.three_step(sample(), model, **options)
+
+
+def test_shares_get_no_error_that_would_ignore_the_first_step():
+    _, data = naive.random_case(1, mlca.Model(2, covariates=("x",)), clusters=100)
+    table = mlca.three_step(data, mlca.Model(2, covariates=("x",))).estimates()
+    assert table.query("kind == 'class_share'")[["se", "lower", "upper"]].isna().all(axis=None)
+    assert table.query("kind == 'class_slope'").se.notna().all()
