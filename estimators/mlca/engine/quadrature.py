@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlca.arrays import Floats
 from mlca.engine.parts.effects import Rule
 from mlca.engine.simd.storage import WIDTH, floats, lane_array
 from mlca.model.specification import Model
 
 MAX_NODES = 1_000_000
 _REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47), (160, 79))
+_EVEN_REFINEMENTS = ((256, 159), (768, 383), (2304, 1151))
+_EVEN = {points for rule in _EVEN_REFINEMENTS for points in rule}
 _SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
 
 
@@ -39,7 +42,7 @@ def search_points(model: Model) -> Points:
 
 def refinements(model: Model) -> Iterator[Points]:
     """Ever finer rules, at least two, each with more points than the last in every dimension."""
-    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else _REFINEMENTS
+    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else _REFINEMENTS + _EVEN_REFINEMENTS
     return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
 
 
@@ -50,6 +53,18 @@ def check_points(model: Model, points: Points) -> Points:
     """
     least = _THOROUGH if model.dimensions <= 2 else points
     return next(rule for rule in refinements(model) if rule > points and rule >= least)
+
+
+def _axis(points: int) -> tuple[Floats, Floats]:
+    """Abscissae and weights against the normal density, up to a constant.
+
+    A huge variance makes the integrand nearly a step. Hermite's points crowd only as √n, so the
+    finest rules are evenly spaced, where the error falls exponentially in n.
+    """
+    if points in _EVEN:
+        abscissae = np.linspace(-10, 10, points)
+        return abscissae, np.exp(-0.5 * abscissae**2)
+    return np.polynomial.hermite_e.hermegauss(points)
 
 
 def _spread(points: int) -> float:
@@ -70,7 +85,7 @@ def rule_for(points: Points, dimensions: int, item_factor: bool, pooled: bool) -
     if not dimensions:
         return rule
     sizes = [points.first] + [points.others] * (dimensions - 1)
-    axes = [np.polynomial.hermite_e.hermegauss(size) for size in sizes]
+    axes = [_axis(size) for size in sizes]
     abscissae = np.stack(np.meshgrid(*(axis[0] for axis in axes), indexing="ij")).reshape(
         dimensions, -1
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax, logsumexp, softmax
 
 import mlca
 from mlca import Model, Search
@@ -179,3 +180,20 @@ def test_a_fit_fails_if_every_variance_collapses(between):
     data = mlca.prepare(frame, cluster="school", continuous=["y"])
     fit = mlca.estimate(data, Model(2, between), search=Search(starts=8))
     assert fit.status == "failed" or fit.parameters.variances.min() > 1
+
+
+def test_quadrature_passes_its_check_with_a_huge_intercept_variance():
+    model = Model(2, "normal")
+    truth, like = sample(model, 60, 20, profiles=PROFILES[::2])
+    truth = replace(truth, intercept_root=np.array([[8.0], [0.0]]))
+    fit = mlca.estimate(mlca.simulate(truth, like, np.random.default_rng(0)).data, model)
+    assert fit.usable
+    assert fit.quadrature_points.first > 96
+
+    z = np.linspace(-8, 8, 4001)
+    probabilities = fit.parameters.item_probabilities[0]
+    densities = probabilities[:, np.arange(8), fit.data.responses].prod(axis=-1)
+    logits = fit.parameters.class_logits[0] + np.outer(z, fit.parameters.intercept_root[:, 0])
+    logs = np.log(softmax(logits, axis=1) @ densities).reshape(len(z), 60, 20).sum(axis=2)
+    expected = logsumexp(logs + log_softmax(-(z**2) / 2)[:, None], axis=0).sum()
+    assert fit.loglik == pytest.approx(expected, abs=1e-3)
