@@ -13,8 +13,9 @@ from mlca.model.specification import Model
 
 MAX_NODES = 1_000_000
 _REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47), (160, 79))
-_EVEN_REFINEMENTS = ((256, 159), (768, 383), (2304, 1151))
-_EVEN = {points for rule in _EVEN_REFINEMENTS for points in rule}
+# Evenly spaced rules, and how many of their standard deviations they reach to either side.
+_EVEN_REFINEMENTS = {(256, 159): 10, (768, 383): 20, (2304, 1151): 30}
+_REACH = {points: reach for rule, reach in _EVEN_REFINEMENTS.items() for points in rule}
 _SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
 
 
@@ -42,7 +43,7 @@ def search_points(model: Model) -> Points:
 
 def refinements(model: Model) -> Iterator[Points]:
     """Ever finer rules, at least two, each with more points than the last in every dimension."""
-    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else _REFINEMENTS + _EVEN_REFINEMENTS
+    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else (*_REFINEMENTS, *_EVEN_REFINEMENTS)
     return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
 
 
@@ -61,8 +62,8 @@ def _axis(points: int) -> tuple[Floats, Floats]:
     A huge variance makes the integrand nearly a step. Hermite's points crowd only as √n, so the
     finest rules are evenly spaced, where the error falls exponentially in n.
     """
-    if points in _EVEN:
-        abscissae = np.linspace(-10, 10, points)
+    if points in _REACH:
+        abscissae = np.linspace(-_REACH[points], _REACH[points], points)
         return abscissae, np.exp(-0.5 * abscissae**2)
     return np.polynomial.hermite_e.hermegauss(points)
 
