@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -101,5 +102,6 @@ def in_new_process(call: Callable[..., Any], *arguments: Any, limit: float | Non
     """Call a function where `peak_megabytes` counts nothing that came before."""
     # A spawned process would inherit this one's peak.
     context = multiprocessing.get_context("forkserver")
-    with ProcessPoolExecutor(1, context, stop_after, (limit,)) as pool:
+    # A limit on CPU time would coarsen that clock to 4 ms, so this one is on wall time.
+    with ProcessPoolExecutor(1, context, signal.alarm, (math.ceil(limit or 0),)) as pool:
         return pool.submit(call, *arguments).result()

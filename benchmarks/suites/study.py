@@ -49,7 +49,7 @@ def scripted(design: dict[str, Any], settings: Settings) -> Timing:
             None,
             settings,
             calls=replications,
-            limit=settings.limit(40),
+            limit=settings.limit(120),
             population=design["population"] | dict(zip(design["vary"], levels, strict=True)),
             items=items,
             cluster="cluster",
