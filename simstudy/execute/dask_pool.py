@@ -10,7 +10,7 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, Security, Status, get_worker
-from distributed.client import FutureCancelledError
+from distributed.client import AllExit, FutureCancelledError
 
 from simstudy.errors import StudyError
 from simstudy.execute.task import Death, Finished, Task, perform, read_note
@@ -148,9 +148,16 @@ def scheduler_pool(scheduler: "str | Client") -> Iterator[DaskPool]:
 @contextmanager
 def _silenced_dask() -> Iterator[None]:
     """Dask logs a traceback for every lost worker, and its own `silence_logs` ends too early."""
+    # An abandoned wait is reported when it is collected, which may be later, so this filter stays.
+    logging.getLogger("asyncio").addFilter(_not_an_abandoned_wait)
     loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
     with ExitStack() as stack:
         for logger in loggers:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         yield
+
+
+def _not_an_abandoned_wait(record: logging.LogRecord) -> bool:
+    """Ctrl-C leaves Dask's waits for results unread, and asyncio prints a traceback for each."""
+    return not (record.exc_info and isinstance(record.exc_info[1], AllExit))
