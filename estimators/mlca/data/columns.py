@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import floor
 from typing import Any, Literal
 
 import numpy as np
@@ -9,9 +10,7 @@ import pandas as pd
 
 from mlca.arrays import Flags, Integers
 from mlca.data.dataset import MISSING, Label
-from mlca.data.spelling import (
-    plain,
-)
+from mlca.data.spelling import plain
 
 # The key in `frame.attrs` of {column: {label: code}}, for files with value labels.
 VALUE_CODES = "value_codes"
@@ -76,30 +75,41 @@ class Column:
 
     def distinct(self) -> tuple[Integers, list[Any]]:
         """Each row's position among the sorted distinct numbers (or `MISSING`), and those."""
-        absent = self.absent()
-        if absent is None:
-            return _distinct(self.values)
-        if absent.all():
-            return np.full(len(absent), MISSING), []
-        # Any observed value can stand in for the gaps, and that is quicker than removing them.
-        codes, numbers = _distinct(np.where(absent, self.values[absent.argmin()], self.values))
-        codes[absent] = MISSING
-        return codes, numbers
+        counted = _count(self.values)
+        if counted is not None:
+            return counted
+        codes, numbers = pd.factorize(self.values, sort=True)
+        return codes, [plain(number) for number in numbers.tolist()]
 
 
-def _distinct(values: np.ndarray) -> tuple[Integers, list[Any]]:
-    """Counts where the values are whole and close together, and hashes otherwise."""
-    low, high = values.min().item(), values.max().item()
-    if high - low <= len(values) + 1000 and low > -EXACT and high < EXACT:
-        whole = values.astype(np.intp, copy=False)
-        if values.dtype.kind != "f" or (whole == values).all():
-            low, high = int(low), int(high)
-            codes = whole - low
-            if high - low < 2:
-                return codes, list(range(low, high + 1))
-            used = np.bincount(codes) > 0
-            if used.all():
-                return codes, list(range(low, high + 1))
-            return (used.cumsum() - 1)[codes], (used.nonzero()[0] + low).tolist()
-    codes, numbers = pd.factorize(values, sort=True)
-    return codes, [plain(number) for number in numbers.tolist()]
+def _count(values: np.ndarray) -> tuple[Integers, list[Any]] | None:
+    """`Column.distinct` without hashing, if the values are whole and close together."""
+    floats = values.dtype.kind == "f"
+    if floats:
+        # Adding zero quiets a signalling NaN, such as R's NA, which `fmin` would not skip.
+        with np.errstate(invalid="ignore"):
+            values = np.add(values, 0.0, dtype=np.float64)
+        low, high = np.fmin.reduce(values).item(), np.fmax.reduce(values).item()
+    else:
+        low, high = values.item(values.argmin()), values.item(values.argmax())
+    if not (high - low <= len(values) + 1000 and low > -EXACT and high < EXACT):
+        return None
+    low, high = floor(low), floor(high)
+    if floats:
+        # Gaps become the number below the lowest, whose code is `MISSING`.
+        np.fmax(values, low + MISSING, out=values)
+    whole = values.astype(np.intp, copy=False)
+    if floats and (whole != values).any():
+        return None
+    codes = whole - low
+    if high - low < 2:
+        return codes, list(range(low, high + 1))
+    # The extra last place is the one that `MISSING` reads and writes.
+    used = np.zeros(high - low + 2, bool)
+    used[codes] = True
+    places = used[:-1].nonzero()[0]
+    if len(places) <= high - low:
+        ranks = np.full(len(used), MISSING)
+        ranks[places] = np.arange(len(places))
+        codes = ranks[codes]
+    return codes, (places + low).tolist()

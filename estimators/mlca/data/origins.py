@@ -22,6 +22,8 @@ def remote_origins(data: Dataset, names: Sequence[str]) -> dict[str, float]:
 
 def measured_from(data: Dataset, origins: Mapping[str, float]) -> Dataset:
     """The same rows, with these origins for those of their covariates that are named."""
+    if not origins:
+        return data
     old = data.variables.covariates
     new = tuple(replace(each, origin=origins.get(each.name, each.origin)) for each in old)
     if new == old:

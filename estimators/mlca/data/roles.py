@@ -16,11 +16,13 @@ Categories = Mapping[str, Sequence[Label]] | Sequence[Label] | None
 
 def as_names(names: Names, field: str) -> tuple[str, ...]:
     """Column names from a sequence or from "a,b,c"."""
+    if names is None or (isinstance(names, tuple) and not names):
+        return ()
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",") if name.strip()]
-    elif names is not None and not isinstance(names, Iterable):
+    elif not isinstance(names, Iterable):
         names = [names]
-    found = () if names is None else tuple(map(str, names))
+    found = tuple(map(str, names))
     if len(set(found)) < len(found):
         repeated = Counter(found).most_common(1)[0][0]
         raise DataError(f"{field} names {repeated!r} more than once; name each column once.")

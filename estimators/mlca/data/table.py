@@ -5,19 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlca.data.columns import DOUBTFUL_CODES, VALUE_CODES, Column
 from mlca.data.conversion import from_series, is_plain_number
 from mlca.data.missing import MissingCodes, code_among_values, without_codes
-from mlca.data.spelling import (
-    folded,
-    listed,
-)
+from mlca.data.spelling import folded, listed
 from mlca.errors import DataError, did_you_mean
-
-# Up to this many cells, one copy of the frame is quicker than a Series for each column.
-SMALL_FRAME = 100_000
 
 
 class Table:
@@ -28,11 +23,6 @@ class Table:
         self.missing = missing
         self.headers = frame.columns.tolist()
         self.exact = _positions(map(str, self.headers))
-        self.block = None
-        if frame.size <= SMALL_FRAME:
-            types = set(frame.dtypes.tolist())
-            if len(types) == 1 and is_plain_number(types.pop()):
-                self.block = frame.to_numpy()
 
     @cached_property
     def loose(self) -> dict[str, list[int]]:
@@ -54,11 +44,11 @@ class Table:
         """`required`: a gap costs the row. `identifies`: cells are names, so "01" is not "1"."""
         position = self.position(name)
         header, codes = self.headers[position], self.missing.of(name)
-        if self.block is not None:
-            column = Column(name, self.block[:, position])
+        stored = _stored(self.frame, position)
+        if isinstance(stored, np.ndarray) and is_plain_number(stored.dtype):
+            column = Column(name, stored)
         else:
-            unique = len(self.exact[str(header)]) == 1
-            series = self.frame[header] if unique else self.frame.iloc[:, position]
+            series = self.frame.iloc[:, position]
             value_codes = self.frame.attrs.get(VALUE_CODES, {}).get(header, {})
             column = from_series(name, series, codes, value_codes, identifies)
         if required and not self.missing.names(name):
@@ -78,6 +68,15 @@ class Table:
                 f"be real; give `missing` by column instead, as 'items={code}', adding "
                 f"'{column.name}={code}' if it means missing there too."
             )
+
+
+def _stored(frame: pd.DataFrame, position: int) -> Any:
+    """The frame's own array, never to be written to or kept; None if pandas will not show it.
+
+    Every public way to a column builds a Series, which takes longer than coding a small item.
+    """
+    read = getattr(frame, "_get_column_array", None)
+    return read(position) if read else None
 
 
 def _positions(names: Iterable[str]) -> dict[str, list[int]]:

@@ -81,7 +81,7 @@ class Parameters:
     def __post_init__(self) -> None:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+                value.setflags(write=False)
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -133,27 +133,30 @@ class Parameters:
 
         Everything that is measured against a last class is re-based on the new last one.
         """
-        order = list(range(self.model.classes) if classes is None else classes)
-        upper = list(
-            range(self.model.cluster_classes) if cluster_classes is None else cluster_classes
+        model = self.model
+        order = np.arange(model.classes) if classes is None else np.array(classes)
+        upper = (
+            np.arange(model.cluster_classes)
+            if cluster_classes is None
+            else np.array(cluster_classes)
         )
-        if self.model.anchored and upper[-1] != self.model.cluster_classes - 1:
+        if model.anchored and upper[-1] != model.cluster_classes - 1:
             raise ModelError(
                 "The restrictions hold in the last cluster class, where the item factor is 0; "
                 "give an order that keeps it last."
             )
         permuted = replace(
             self,
-            model=_renumbered(self.model, order),
-            item_probabilities=self.item_probabilities[..., order, :, :],
-            means=self.means[..., order, :],
-            variances=self.variances[..., order, :],
-            class_logits=self.class_logits[..., upper, :][..., order],
-            class_slopes=against_last(self.class_slopes[..., upper, :, :][..., order, :]),
-            cluster_class_logits=self.cluster_class_logits[..., upper],
-            cluster_class_slopes=against_last(self.cluster_class_slopes[..., upper, :]),
-            intercept_root=against_last(self.intercept_root[..., order, :]),
-            factor_means=self.factor_means[..., upper],
+            model=_renumbered(model, order.tolist()),
+            item_probabilities=self.item_probabilities.take(order, -3),
+            means=self.means.take(order, -2),
+            variances=self.variances.take(order, -2),
+            class_logits=self.class_logits.take(upper, -2).take(order, -1),
+            class_slopes=against_last(self.class_slopes.take(upper, -3).take(order, -2)),
+            cluster_class_logits=self.cluster_class_logits.take(upper, -1),
+            cluster_class_slopes=against_last(self.cluster_class_slopes.take(upper, -2)),
+            intercept_root=against_last(self.intercept_root.take(order, -2)),
+            factor_means=self.factor_means.take(upper, -1),
         )
         return permuted.with_factor_origin(permuted.factor_means[..., -1])
 
@@ -199,10 +202,10 @@ def flattened(values: Floats, leading: tuple[int, ...]) -> Floats:
 
 def split_vector(vector: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
     """Named arrays from values that lie end to end along the last axis."""
-    arrays, start = {}, 0
+    arrays, leading, start = {}, vector.shape[:-1], 0
     for name, shape in shapes.items():
         stop = start + prod(shape)
-        arrays[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)
+        arrays[name] = vector[..., start:stop].reshape(leading + shape)
         start = stop
     return arrays
 
