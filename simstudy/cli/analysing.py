@@ -9,6 +9,7 @@ from typer import Argument, Option
 import simstudy
 from simstudy.cli.options import Folder
 from simstudy.errors import StudyError
+from simstudy.imports import preload
 
 Where = Annotated[
     list[str] | None,
@@ -90,6 +91,7 @@ def summary(
     alpha: Alpha = None,
 ) -> None:
     """Print selection accuracy, bias and rejection rates."""
+    preload("simstudy:summary")
     typer.echo(simstudy.summary(**keywords(locals())))
 
 
@@ -111,6 +113,7 @@ def report(
     alpha: Alpha = None,
 ) -> None:
     """Write one self-contained HTML page of methods, figures and tables."""
+    preload("simstudy.report:write")
     typer.echo(f"Wrote {simstudy.report.write(**keywords(locals()))}.")
 
 
@@ -144,6 +147,7 @@ def table(
     ] = None,
 ) -> None:
     """Print one table, or write it for LaTeX, Word, Markdown or CSV."""
+    preload("simstudy:table")
     result = simstudy.table(**keywords(locals()))
     typer.echo(f"Wrote {to}." if to else result)
 

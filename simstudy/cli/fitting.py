@@ -1,10 +1,7 @@
 """Commands that analyse one data file. Their options are the keywords of `mlca.fit`."""
 
-import atexit
-import gc
 import json
 import sys
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +9,7 @@ import typer
 
 import mlca
 from simstudy.cli.fit_outputs import Outputs
+from simstudy.imports import preload
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -131,7 +129,7 @@ def fit(
     showing = {name: value for name in _SHOWING if (value := options.pop(name)) is not None}
     if classes is None and families is None:
         raise mlca.ModelError("classes is absent; give --classes 3, or --classes 1-6 to compare.")
-    _import_the_estimator()
+    preload("mlca:fit")
     counts = {"classes": classes, "cluster_classes": cluster_classes}
     if families is None and all(text.strip().isdecimal() for text in counts.values() if text):
         _refuse(
@@ -186,22 +184,10 @@ def predict(
     """Write the class probabilities of new rows under a saved fit."""
     options = {key: value for key, value in locals().items() if key not in ("saved", "file", "to")}
     Outputs(posteriors=to).check(file, saved, overwrite=options.pop("overwrite"))
-    _import_the_estimator()
+    preload("mlca:fit")
     table = mlca.load(saved).predict(file, **options)
     mlca.write_table(table, to)
     typer.echo(f"Wrote {len(table):,} rows to {to}", err=True)
-
-
-@cache
-def _import_the_estimator() -> None:
-    """Searching pandas and numba for garbage, at import and exit, is a quarter of a small fit."""
-    gc.disable()
-    try:
-        _ = mlca.fit
-    finally:
-        gc.freeze()
-        gc.enable()
-    atexit.register(gc.freeze)
 
 
 def _refuse(rule: str, **given: Any) -> None:

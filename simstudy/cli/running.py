@@ -11,6 +11,7 @@ from typer import Option
 
 import simstudy
 from simstudy.cli import options
+from simstudy.imports import preload
 
 
 def check(
@@ -45,6 +46,7 @@ def run(
 ) -> None:
     """Run a design, or do what is missing from an earlier run."""
     with interruptible():
+        preload("simstudy:run")
         simstudy.run(
             design,
             out,

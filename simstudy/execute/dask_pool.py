@@ -14,6 +14,7 @@ from distributed.client import AllExit, FutureCancelledError
 
 from simstudy.errors import StudyError
 from simstudy.execute.task import Death, Finished, Task, perform, read_note
+from simstudy.imports import preload
 
 LOOPBACK = "127.0.0.1"
 _WAIT_SECONDS = 0.2
@@ -44,6 +45,8 @@ def perform_on_worker(task: Task) -> Finished | Death:
             "time_limit ends a worker's process, so each worker needs one thread and a nanny. "
             "Start them with `dask worker --nthreads 1 --nworkers N`."
         )
+    # Arrow imports pandas as soon as it converts a row.
+    preload("simstudy.replicate", "mlca:estimate", "simstudy.store.writer", "pandas")
     return perform(task, retiring=lambda: worker.status not in (Status.running, Status.paused))
 
 

@@ -9,10 +9,9 @@ from math import nan
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import ndtri, softmax
 
 import mlca
-from mlca.arrays import Floats
+from mlca.arrays import Floats, softmax
 from simstudy.replicate.generation import covariate_values
 
 if TYPE_CHECKING:
@@ -135,10 +134,10 @@ def prevalence(parameters: mlca.Parameters) -> Floats:
     """(..., T) class shares over all clusters, for a model without covariates."""
     logits = parameters.class_logits
     if not parameters.model.intercept_dimensions:
-        return (parameters.cluster_class_shares[..., None] * softmax(logits, -1)).sum(axis=-2)
+        return (parameters.cluster_class_shares[..., None] * softmax(logits)).sum(axis=-2)
     dimensions = parameters.model.dimensions
     points, weights = mlca.normal_rule(dimensions, _HERMITE_POINTS[dimensions])
-    return weights @ softmax(logits + points @ np.swapaxes(parameters.intercept_root, -1, -2), -1)
+    return weights @ softmax(logits + points @ np.swapaxes(parameters.intercept_root, -1, -2))
 
 
 @lru_cache(maxsize=1024)
@@ -151,6 +150,7 @@ def true_prevalence(condition: "Condition") -> Floats:
         return prevalence(truth)
     if population.generator:
         return np.full(model.classes, nan)
+    from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
     count = len(population.covariates)
@@ -164,10 +164,10 @@ def true_prevalence(condition: "Condition") -> Floats:
     variables = mlca.Variables(covariates=truth.variables.covariates)
     persons = mlca.Dataset.blank(variables, _POINTS, covariates=columns)
     upper_design = persons.design(model.cluster_class_covariates)
-    uppers = softmax(truth.cluster_class_logits + upper_design @ truth.cluster_class_slopes.T, -1)
+    uppers = softmax(truth.cluster_class_logits + upper_design @ truth.cluster_class_slopes.T)
     design, intercepts = persons.design(model.class_covariates), effects @ truth.intercept_root.T
     shares = [
-        weights @ softmax(logits + design @ slopes.T + intercepts, -1)
+        weights @ softmax(logits + design @ slopes.T + intercepts)
         for weights, logits, slopes in zip(
             uppers.T, truth.class_logits, truth.class_slopes, strict=True
         )
