@@ -52,7 +52,7 @@ class Case:
             raise StudyError(f"No fitted model has the label {label!r}. {hint}")
         fit = self._context.fit(self._candidates[label])
         if self.truth is not None and fit.model.classes == self.truth.model.classes:
-            fit = recovery.groups_matched(fit, self.truth)
+            fit = mlca.align_groups(fit, self.truth)
         aligned = recovery.orders(fit.parameters, self.truth, fit.data)
         return fit if aligned is None else fit.reordered(*aligned)
 

@@ -1,7 +1,6 @@
 """Estimates beside the truth, with classes aligned at both levels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,6 @@ from simstudy.replicate.context import Replication, Row
 if TYPE_CHECKING:
     from simstudy.design.load import Condition
 
-_MEASURED = ("item_probabilities", "means", "variances")
 Orders = tuple[Sequence[int], Sequence[int]]
 
 
@@ -41,7 +39,7 @@ def recovered(
     truth, sample = context.condition.truth, context.sample
     if truth is None or fit.model.classes != truth.model.classes:
         return {}, []
-    fit = groups_matched(fit, truth)
+    fit = mlca.align_groups(fit, truth)
     aligned = orders(fit.parameters, truth, fit.data)
     assert aligned is not None
     posterior = fit.posterior
@@ -60,26 +58,6 @@ def recovered(
         shares = fit.prevalence[list(aligned[0])]
         table = np.hstack([table, _prevalence(result, errors, shares)])
     return row, estimate_rows(part, context.condition, result.status, estimands, table)
-
-
-def groups_matched(fit: "mlca.Fit", truth: mlca.Parameters) -> "mlca.Fit":
-    """With free items and nothing else in common, each group's labels switch on their own."""
-    model, parameters = fit.model, fit.parameters
-    if not model.free_items or model.covariates or model.family > 1:
-        return fit
-
-    def one_group(whole: mlca.Parameters, group: Any) -> mlca.Parameters:
-        own = [group] if whole.model.free_items and whole.model.group == model.group else ...
-        return replace(whole, **{name: getattr(whole, name)[own] for name in _MEASURED})
-
-    groups = np.arange(len(parameters.means))
-    order = np.array([mlca.align(one_group(parameters, g), one_group(truth, g))[0] for g in groups])
-    logits = parameters.class_logits + np.insert(parameters.class_slopes[0].T, 0, 0, axis=0)
-    logits = np.take_along_axis(logits, order, axis=1)
-    slopes = (logits[1:] - logits[0]).T
-    arrays = {name: getattr(parameters, name)[groups[:, None], order] for name in _MEASURED}
-    arrays |= {"class_logits": logits[:1], "class_slopes": (slopes - slopes[-1])[None]}
-    return replace(fit, parameters=replace(parameters, **arrays))
 
 
 def _prevalence(fit: "mlca.Fit", errors: Any, posterior_shares: Floats) -> Floats:

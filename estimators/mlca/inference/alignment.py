@@ -1,11 +1,13 @@
 """Match estimated labels to true ones, at both levels, by optimal assignment."""
 
 from dataclasses import replace
+from functools import cache
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlca.arrays import Floats
+from mlca.arrays import Floats, Integers
 from mlca.data.dataset import Dataset
 from mlca.errors import ModelError
 from mlca.model.parameters import MEASUREMENT, Parameters, against_last
@@ -13,6 +15,9 @@ from mlca.results.origin import sample_facts
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
+
+# For so few classes, trying every order is much quicker than importing scipy.optimize.
+_MOST_ENUMERATED = 6
 
 
 def align(
@@ -54,8 +59,9 @@ def align_groups(fit: "Fit", truth: Parameters | None = None) -> "Fit":
     """
     model, parameters = fit.model, fit.parameters
     tied = not model.free_items or model.covariates or model.family > 1 or model.restricted
-    # An empty class has one infinite logit for all groups, which cannot move in only one.
-    if tied or fit.status == "failed" or "boundary_share" in fit.flags:
+    # An empty class has one infinite logit for all groups. Moving it in only one takes huge
+    # slopes, which is a price worth paying only to compare with a truth.
+    if tied or fit.status == "failed" or (truth is None and "boundary_share" in fit.flags):
         return fit
 
     def one_group(whole: Parameters, group: int) -> Parameters:
@@ -93,9 +99,14 @@ def _factor_shifts(parameters: Parameters) -> Floats:
 
 def _assign(wanted: Floats, found: Floats) -> list[int]:
     cost = ((wanted[:, None] - found[None]) ** 2).sum(axis=-1)
-    nearest = cost.argmin(axis=1).tolist()
-    if len(set(nearest)) == len(nearest):
-        return nearest
+    if len(cost) <= _MOST_ENUMERATED:
+        orders = _orders(len(cost))
+        return orders[cost[np.arange(len(cost)), orders].sum(axis=1).argmin()].tolist()
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment(cost)[1].tolist()
+
+
+@cache
+def _orders(count: int) -> Integers:
+    return np.array(list(permutations(range(count))))
