@@ -10,7 +10,7 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.inference.information import Information
 from mlca.model.estimands import Estimand, estimand_values, estimands
-from mlca.model.parameters import Centre, Parameters
+from mlca.model.parameters import Centre, Parameters, flattened
 
 Errors = Literal["robust", "observed"]
 
@@ -40,12 +40,13 @@ class Uncertainty:
     ) -> Floats:
         """(free, outputs) derivatives. A `stacked` function accepts leading axes."""
         vectors = parameters.vector() + _STEP * np.stack([self.jacobian, -self.jacobian])
-        size = np.size(function(parameters))
         if stacked:
-            values = function(parameters.with_vector(vectors))
+            values = np.asarray(function(parameters.with_vector(vectors)), np.float64)
         else:
-            values = [[function(parameters.with_vector(row)) for row in side] for side in vectors]
-        above, below = np.asarray(values, np.float64).reshape(2, len(self.jacobian), size)
+            each = [function(parameters.with_vector(row)) for side in vectors for row in side]
+            shape = np.shape(each[0] if each else function(parameters))
+            values = np.array(each, np.float64).reshape(*vectors.shape[:2], *shape)
+        above, below = flattened(values, vectors.shape[:2])
         with np.errstate(invalid="ignore"):
             rounding = np.abs(above - below) < 1e-14 * np.abs(above)
             return np.where(rounding, 0.0, (above - below) / (2 * _STEP))
@@ -127,12 +128,12 @@ def intervals(
     estimate: Floats, se: Floats, scale: str | Sequence[str], level: float = 0.95
 ) -> tuple[Floats, Floats]:
     """Wald intervals, symmetric in the logit of a "probability" or the log of a "positive"."""
+    scales = np.asarray(scale)
     margin = NormalDist().inv_cdf(0.5 + level / 2) * np.multiply.outer([-1.0, 1.0], se)
     with np.errstate(all="ignore"):
         odds_against = (1 - estimate) / estimate * np.exp(-margin / (estimate * (1 - estimate)))
-        lower, upper = np.select(
-            [np.asarray(scale) == "probability", np.asarray(scale) == "positive"],
-            [1 / (1 + odds_against), estimate * np.exp(margin / estimate)],
-            estimate + margin,
+        ends = np.where(
+            scales == "positive", estimate * np.exp(margin / estimate), estimate + margin
         )
+        lower, upper = np.where(scales == "probability", 1 / (1 + odds_against), ends)
     return lower, upper

@@ -1,13 +1,16 @@
 """Parameters as a named list, in the scaling of Henry and Muthén."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mlca.arrays import Floats, finite_log
-from mlca.model.parameters import Parameters, flattened
+from mlca.data.dataset import Variables
+from mlca.model.parameters import Parameters, array_shapes, flattened
+from mlca.model.specification import Model
 
 Scale = Literal["probability", "positive", "real"]
 Labels = tuple[str, ...]
@@ -61,11 +64,18 @@ class _Block(NamedTuple):
 
 def estimands(parameters: Parameters) -> list[Estimand]:
     """What `estimand_values` holds. Equal names mean the same quantity in any two models."""
-    return [
+    # Labels such as 1, 1.0 and True are equal but read differently, so the key holds their text.
+    return list(_named(parameters.model, parameters.variables, repr(parameters.variables)))
+
+
+@lru_cache(maxsize=64)
+def _named(model: Model, variables: Variables, _text: str) -> tuple[Estimand, ...]:
+    ones = {name: np.ones(shape) for name, shape in array_shapes(model, variables).items()}
+    return tuple(
         Estimand(block.kind, sum(labels, ()))
-        for block in _blocks(parameters)
+        for block in _blocks(Parameters(model, variables, **ones))
         for labels in product(*block.axes)
-    ]
+    )
 
 
 def estimand_values(parameters: Parameters) -> Floats:

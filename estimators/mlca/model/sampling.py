@@ -62,23 +62,29 @@ def simulate(
         + parameters.factor_sd * effects[:, :1].sum(axis=1)
     )
 
-    logits = (parameters.class_logits[cluster_classes] + intercepts)[clusters]
+    rows: Integers | None
+    logits, rows = parameters.class_logits[cluster_classes] + intercepts, clusters
     if model.class_covariates:
-        design = like.design(model.class_covariates)
+        design, logits, rows = like.design(model.class_covariates), logits[clusters], None
         for upper, slopes in enumerate(parameters.class_slopes):
             members = cluster_classes[clusters] == upper
             logits[members] += design[members] @ slopes.T
-    classes = _categories(softmax(logits), generator.random(len(like)))
+    classes = _categories(softmax(logits), generator.random(len(like)), rows)
 
     uniform, normal = _residuals(like, generator, residual_correlation)
     data = _with_indicators(parameters, like, classes, factor[clusters], uniform, normal)
     return Sample(data, classes, cluster_classes, intercepts, factor)
 
 
-def _categories(probabilities: Floats, uniform: Floats) -> Integers:
-    """Invert each row's distribution function. A probability of zero is never drawn."""
-    cumulative = np.cumsum(probabilities, axis=-1)
-    return (uniform[:, None] * cumulative[:, -1:] >= cumulative[:, :-1]).sum(axis=1)
+def _categories(probabilities: Floats, uniform: Floats, rows: Integers | None = None) -> Integers:
+    """Invert the distribution function of each row, or of the `rows` named for each draw.
+
+    A probability of zero is never drawn.
+    """
+    cumulative = probabilities.T.cumsum(axis=0)
+    if rows is not None:
+        cumulative = cumulative.take(rows, axis=1)
+    return (uniform * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
 
 
 def _residuals(
@@ -106,13 +112,18 @@ def _with_indicators(
 ) -> Dataset:
     model, n_items = parameters.model, like.responses.shape[1]
     groups = like.item_groups(model.group if model.free_items else None)
+    profiles = groups * model.classes + classes
     responses = np.empty_like(like.responses)
     for item, size in enumerate(parameters.variables.category_counts):
-        probabilities = parameters.item_probabilities[:, :, item, :size][groups, classes]
+        table = parameters.item_probabilities[:, :, item, :size].reshape(-1, size)
         if model.item_factor:
-            probabilities = shifted_probabilities(probabilities, parameters.loadings[item] * factor)
-        responses[:, item] = _categories(probabilities, uniform[:, item])
+            shifted = shifted_probabilities(table[profiles], parameters.loadings[item] * factor)
+            responses[:, item] = _categories(shifted, uniform[:, item])
+        else:
+            responses[:, item] = _categories(table, uniform[:, item], profiles)
     responses[like.responses == MISSING] = MISSING
+    if not parameters.variables.continuous:
+        return replace(like, responses=responses)
 
     measurements = parameters.means[groups, classes]
     measurements = measurements + np.sqrt(parameters.variances)[groups, classes] * normal

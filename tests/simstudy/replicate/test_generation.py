@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -103,3 +105,16 @@ def test_true_prevalence_is_the_share_that_is_drawn(structure):
     population = MANY | structure | effects | {"clusters": 100_000}
     drawn = np.bincount(sample(population).classes) / 200_000
     assert true_prevalence(condition(population)) == pytest.approx(drawn, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    ("population", "checksum"),
+    [
+        (SINGLE | {"categories": 3, "missing": 0.1}, 1308696208),
+        (DISCRETE, 1143927616),
+        (CLUSTERED | {"between": "normal", "item_factor": True}, 1541561114),
+        (DISCRETE | {"covariates": {"x": {}}, "class_slopes": {"x": [1, 0.5]}}, 665508368),
+    ],
+)
+def test_a_seed_gives_the_answers_that_it_gave_in_the_first_release(population, checksum):
+    assert zlib.crc32(sample(population).data.responses.astype("i1").tobytes()) == checksum
