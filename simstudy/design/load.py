@@ -174,12 +174,13 @@ def _design(document: dict[str, Any], folder: Path) -> Design:
 def _conditions(design: DesignTable, cells: list[Cell], find: Any) -> list[Condition]:
     conditions: dict[str, Condition] = {}
     plans: dict[Any, dict[str, Part]] = {}
+    truths: dict[str, mlca.Parameters] = {}
     idle: dict[str, str] = {}
     used: set[str] = set()
     for cell in cells:
         try:
             table = validated(PopulationTable, cell.settings)
-            population = resolve(table)
+            population = resolve(table, truths)
             if population.generator:
                 find("generator", population.generator)
         except mlca.MlcaError as error:

@@ -239,9 +239,9 @@ def _test_parts(
             pairs.append(_group_pair(null, test.level))
     # Against two classes, one class stands alone: its cluster classes would mean nothing.
     pairs = [
-        (null if null.model.identified else _without_cluster_classes(null), alternative)
-        for null, alternative in pairs
-        if alternative.model.identified
+        (null if null.model.identified else replace(null, model=null.model.single_level()), larger)
+        for null, larger in pairs
+        if larger.model.identified
     ]
     if not pairs:
         raise DesignError("classes leaves no identified model to test; use two or more classes.")
@@ -250,17 +250,6 @@ def _test_parts(
         alpha = test.stop_at_alpha if method == "bootstrap" else None
         for null, alternative in pairs:
             yield TestPart(fit.name, test.level, method, null, alternative, draws, alpha)
-
-
-def _without_cluster_classes(candidate: Candidate) -> Candidate:
-    model = replace(
-        candidate.model,
-        between=None,
-        cluster_classes=1,
-        free_slopes=False,
-        cluster_class_covariates=(),
-    )
-    return replace(candidate, model=model)
 
 
 def _group_pair(candidate: Candidate, level: str) -> tuple[Candidate, Candidate]:

@@ -20,6 +20,7 @@ from simstudy.design.sizes import Sizes
 from simstudy.errors import DesignError
 
 TRUE_CLASS, TRUE_CLUSTER_CLASS = "true_class", "true_cluster_class"
+_SIZES = {"n", "clusters", "cluster_size", "cluster_size_cv"}
 _DRAWN_BY_US = ("missing", "local_dependence", "random_effects", "covariate_correlations")
 
 
@@ -65,8 +66,11 @@ class Population:
         return {key: value for key, value in described.items() if value not in (None, {})}
 
 
-def resolve(table: PopulationTable) -> Population:
-    """An error's message starts with the key at fault."""
+def resolve(table: PopulationTable, truths: dict[str, mlca.Parameters]) -> Population:
+    """An error's message starts with the key at fault.
+
+    `truths` keeps the parameters built so far, for the tables that differ only in their sizes.
+    """
     margins = {name: Margin.of(name, each) for name, each in sorted(table.covariates.items())}
     levels = {name: table.covariates[name].levels or [] for name in margins}
     for key in ("class_slopes", "cluster_class_slopes", "factor_slopes"):
@@ -88,7 +92,8 @@ def resolve(table: PopulationTable) -> Population:
     cluster = table.cluster if clustered or (not sizes and table.between != "none") else None
     model: mlca.Model | None
     if table.generator is None or table.item_probabilities or table.means:
-        truth = _truth(table, levels, cluster)
+        shape = repr((table.model_dump(exclude=_SIZES), cluster))
+        truth = truths[shape] = truths.get(shape) or _truth(table, levels, cluster)
         variables, model = truth.variables, truth.model
     else:
         truth, (variables, model) = None, _stated(table, levels, cluster)
@@ -129,9 +134,8 @@ def _truth(
             "nothing tells them apart; use more classes or one cluster class."
         )
     if model.family == 1:
-        single = replace(model, between=None, free_slopes=False, cluster_class_covariates=())
         slopes = truth.cluster_class_slopes[:, :0]
-        return replace(truth, model=single, cluster_class_slopes=slopes)
+        return replace(truth, model=model.single_level(), cluster_class_slopes=slopes)
     return truth
 
 

@@ -1,11 +1,11 @@
 """Reading a table's files, even while other processes add and replace them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from mlca import did_you_mean
@@ -13,10 +13,6 @@ from simstudy.errors import StudyError
 from simstudy.store.batch import Batch
 from simstudy.store.ledger import Ledger
 from simstudy.variables import TABLES, arrow_schema
-
-_FORMAT = ds.ParquetFileFormat(
-    default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)
-)
 
 
 class Scan:
@@ -28,19 +24,19 @@ class Scan:
         _require("table", [table], TABLES)
         self._ledger, self._table, self._filters = ledger, table, filters or []
         self._names = list(columns or TABLES[table])
-        used = self._names + [name for name, *_ in self._filters]
-        _require(f"column of {table}", used, TABLES[table])
+        self._used = self._names + [name for name, *_ in self._filters]
+        _require(f"column of {table}", self._used, TABLES[table])
 
     def whole(self, conditions: Iterable[str]) -> pa.Table:
-        empty = arrow_schema(self._table).empty_table().select(self._names)
+        empty = _empty(self._table).select(self._names)
         return pa.concat_tables([empty, *self.by_condition(conditions)])
 
     def by_condition(self, conditions: Iterable[str]) -> Iterator[pa.Table]:
         # The files of conditions that cannot pass the filters stay unopened.
-        wanted = pa.table({"condition": list(conditions)})
         if relevant := [term for term in self._filters if term[0] == "condition"]:
-            wanted = wanted.filter(pq.filters_to_expression(relevant))
-        for condition in wanted["condition"].to_pylist():
+            wanted = pa.table({"condition": list(conditions)})
+            conditions = wanted.filter(pq.filters_to_expression(relevant))["condition"].to_pylist()
+        for condition in conditions:
             rows = self._read_steadily(condition)
             if rows.num_rows:
                 yield rows
@@ -63,9 +59,12 @@ class Scan:
     def _read(self, view: dict[Batch, Path | None]) -> pa.Table:
         # Batches of one set of parts cannot interleave, so they are in order already.
         order = ["replication", "part"] if len({batch.digest for batch in view}) > 1 else []
-        dataset = ds.dataset(list(map(str, self._paths(view))), arrow_schema(self._table), _FORMAT)
-        expression = pq.filters_to_expression(self._filters) if self._filters else None
-        rows = dataset.to_table(list(dict.fromkeys(self._names + order)), expression)
+        empty = _empty(self._table).select(list(dict.fromkeys(self._used + order)))
+        pieces = (_file_rows(path, empty) for path in self._paths(view))
+        if self._filters:
+            expression = pq.filters_to_expression(self._filters)
+            pieces = (piece.filter(expression) for piece in pieces)
+        rows = pa.concat_tables([empty, *pieces])
         if order:
             rows = rows.sort_by([(name, "ascending") for name in order])
         return rows.select(self._names)
@@ -77,6 +76,21 @@ class Scan:
                 yield waiting
             elif path.exists() or self._table in self._ledger.receipt(batch, pending)["files"]:
                 yield path
+
+
+@cache
+def _empty(table: str) -> pa.Table:
+    return arrow_schema(table).empty_table()
+
+
+def _file_rows(path: Path, empty: pa.Table) -> pa.Table:
+    """The columns of `empty`, null where the file is older than they are.
+
+    Files are small, so Arrow's datasets and threads would cost more than the reading itself.
+    """
+    with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
+        rows = file.read(empty.column_names, use_threads=False)
+    return pa.concat_tables([empty, rows], promote_options="default")
 
 
 def _require(what: str, names: Iterable[str], known: Iterable[str]) -> None:

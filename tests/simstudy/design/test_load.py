@@ -215,3 +215,11 @@ def test_any_slip_is_refused_in_one_line_or_gives_a_valid_design(base, place, va
         assert "\n" not in str(error)
     else:
         assert np.isfinite(study.conditions[0].truth.vector()).all()
+
+
+def test_a_truth_is_built_once_for_all_sizes():
+    vary = {"item_strength": [0.8, 0.9], "n": [100, 300]}
+    study = design({"classes": 2, "items": 5}, vary=vary)
+    assert len({id(each.truth) for each in study.conditions}) == 2
+    for each in study.conditions:
+        assert each.id == condition(SINGLE | each.factors).id
