@@ -133,6 +133,12 @@ def to_xarray(frame: pd.DataFrame) -> "xr.Dataset":
     """The same numbers with a dimension for each factor and key. Absent cells are NaN."""
     import xarray as xr
 
+    axes, arrays = gridded(frame)
+    return xr.Dataset({name: (tuple(axes), array) for name, array in arrays.items()}, axes)
+
+
+def gridded(frame: pd.DataFrame) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The levels of each factor and key, and each other column as an array over them all."""
     factors, keys = layout(frame)
     axes = factors | {key: frame[key].unique().tolist() for key in keys}
     shape = tuple(map(len, axes.values()))
@@ -150,8 +156,8 @@ def to_xarray(frame: pd.DataFrame) -> "xr.Dataset":
         spread.reshape(-1)[places] = frame[name].to_numpy(
             spread.dtype, na_value="" if text else np.nan
         )
-        variables[name] = (tuple(axes), spread)
-    return xr.Dataset(variables, {name: coordinate(levels) for name, levels in axes.items()})
+        variables[name] = spread
+    return {name: coordinate(levels) for name, levels in axes.items()}, variables
 
 
 def coordinate(levels: Sequence[Any]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis.arguments import listed, require
-from simstudy.analysis.frames import described, layout, to_xarray
+from simstudy.analysis.frames import described, gridded, layout
 from simstudy.analysis.precision import ratio
 from simstudy.errors import StudyError
 
@@ -32,19 +32,22 @@ def variance_explained(
         require("factors", name, [*varied, *keys])
     crossed, keys = list(dict.fromkeys([*named, *varied])), [k for k in keys if k not in named]
     errors = [name for name in [f"{measure}_mcse"] if name in frame]
-    data = to_xarray(frame[[*crossed, *keys, measure, *errors]]).transpose(*crossed, *keys)
-    shape = [data.sizes[name] for name in crossed]
+    levels, arrays = gridded(frame[[*crossed, *keys, measure, *errors]])
+    shape = [len(levels[name]) for name in crossed]
     groups = pd.MultiIndex.from_product(
-        [data[key].values for key in keys] or [np.zeros(1)], names=keys or None
+        [levels[key] for key in keys] or [np.zeros(1)], names=keys or None
     )
-    values = data[measure].values.reshape(*shape, len(groups))
+    places = [list(levels).index(name) for name in (*crossed, *keys)]
+    values, *mcse = (
+        arrays[name].transpose(places).reshape(*shape, len(groups)) for name in (measure, *errors)
+    )
     cells, axes = prod(shape), tuple(range(len(shape)))
     if not len(frame) or cells < 2:
         return described(
             pd.DataFrame(columns=[*keys, "term", "df", "share", "noise"]), {}, [*keys, "term"]
         )
     total = ((values - values.mean(axes)) ** 2).sum(axes)
-    noise = (data[errors[0]].values.reshape(values.shape) ** 2).mean(axes) if errors else np.nan
+    noise = (mcse[0] ** 2).mean(axes) if mcse else np.nan
 
     terms = {}
     active = [axis for axis, name in enumerate(named) if shape[axis] > 1]
