@@ -18,10 +18,10 @@ def finite_log(values: Floats) -> Floats:
     return np.log(np.maximum(values, SMALLEST))
 
 
-def log_softmax(logits: Floats) -> Floats:
-    """Log probabilities along the last axis."""
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+def log_softmax(logits: Floats, axis: int = -1) -> Floats:
+    """Log probabilities along this axis."""
+    shifted = logits - logits.max(axis=axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
 
 
 def softmax(logits: Floats) -> Floats:

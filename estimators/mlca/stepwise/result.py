@@ -51,14 +51,19 @@ class Block:
     ) -> "Block":
         """The solution's values @ `transform` + `shift`. `largest` is its largest logit."""
         whole = np.kron(np.eye(len(solution.values)), transform)
-        parts = solution.influence @ whole * data.counts[:, None]
-        independent = (parts.T / np.maximum(data.persons, 1)) @ parts
+        carried = solution.carried @ whole
+
+        def sandwich(parts: Floats) -> Floats:
+            return carried.T @ (parts @ parts.T) @ carried
+
+        multipliers = data.counts / np.sqrt(np.maximum(data.persons, 1))
+        independent = sandwich(solution.scores * multipliers)
         covariances = {"robust": independent, "observed": independent}
         if solution.observed is not None:
             covariances["observed"] = whole.T @ solution.observed @ whole
         if data.clusters is not None:
-            sums = np.array([np.bincount(data.clusters, column) for column in parts.T])
-            covariances["robust"] = sums @ sums.T
+            sums = [np.bincount(data.clusters, row * data.counts) for row in solution.scores]
+            covariances["robust"] = sandwich(np.array(sums))
         status: Status = "boundary" if solution.flat.size or largest > _SEPARATING else "ok"
         status = status if solution.converged else "unconverged"
         return cls(

@@ -3,6 +3,8 @@
 Every method maximises Σ_i count_i Σ_s w_is log Σ_t P(t, ·) D_ts, where w are the weights of the
 assigned classes s. The ML correction has the classification errors in D. BCH has their inverse
 in w, and the naive method has neither.
+
+While it is maximised, rows lie along the last axis, so that a sum over classes adds whole vectors.
 """
 
 from collections.abc import Callable
@@ -15,6 +17,8 @@ from mlca.inference.uncertainty import inverse_information
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-11
+# Rows are taken in batches that stay in the cache: this many, divided by the number of classes.
+_BATCH = 8192
 
 
 class Assigned(NamedTuple):
@@ -28,23 +32,42 @@ class Assigned(NamedTuple):
 class Solution(NamedTuple):
     """Estimates by class, and each person's part in their error.
 
-    values (T, columns); influence (rows, T × columns), per count; `observed` is the inverse
-    information, where there is one; the columns of `flat` are directions without curvature.
+    values (T, columns); a person moves them, flattened, by their column of `scores` @ `carried`;
+    `observed` is the inverse information, where there is one; the columns of `flat` are
+    directions without curvature.
     """
 
     values: Floats
-    influence: Floats
+    scores: Floats
+    carried: Floats
     observed: Floats | None
     flat: Floats
     converged: bool
 
 
-class _Local(NamedTuple):
-    """An objective at one point, with each row's score and minus the Hessian."""
+class _Batch(NamedTuple):
+    """Some rows: weights (T, rows), counts (rows,) and features (columns, rows)."""
+
+    weights: Floats
+    counts: Floats
+    features: Floats
+
+
+class _Terms(NamedTuple):
+    """A batch's objective, with each row's derivatives and minus its Hessian, by the logits."""
 
     value: float
-    scores: Floats
+    slopes: Floats
+    curvature: Floats
+
+
+class _Local(NamedTuple):
+    """An objective at one point, with minus its Hessian. `scores` gives each row's gradient."""
+
+    value: float
+    gradient: Floats
     information: Floats
+    scores: Callable[[], Floats]
 
 
 def regress(assigned: Assigned, design: Floats) -> Solution:
@@ -55,15 +78,17 @@ def regress(assigned: Assigned, design: Floats) -> Solution:
     def padded(point: Floats) -> Floats:
         return np.concatenate([point, np.zeros(width)]).reshape(classes, width)
 
-    def local(point: Floats) -> _Local:
-        logs = log_softmax(design @ padded(point).T)
-        value, posterior, spread = _mixture(assigned, logs)
-        prior = np.exp(logs)
-        curvature = (_multinomial_covariance(prior) - spread)[:, :-1, :-1]
-        scores = _by_class((posterior - prior)[:, :-1], design)
-        return _Local(value, scores, _information(curvature, design, assigned.counts))
+    def terms(batch: _Batch, logits: Floats) -> _Terms:
+        logs = log_softmax(logits, axis=0)
+        value, posterior, curvature = _mixture(batch, assigned.errors, logs)
+        prior = np.exp(logs[:-1])
+        curvature = curvature[:-1, :-1] + _multinomial_covariance(prior)
+        return _Terms(value, posterior[:-1] - prior, curvature)
 
-    point, found, converged = _newton(local, np.zeros(size), assigned.counts)
+    batches = _batches(assigned, design)
+    point, found, converged = _newton(
+        lambda point: _summed(batches, padded(point), terms), np.zeros(size)
+    )
     return _solution(padded(point), np.eye(size, classes * width), found, assigned, converged)
 
 
@@ -72,9 +97,9 @@ def weighted_means(assigned: Assigned, outcome: Floats) -> Solution:
     weighted = assigned.weights.T * assigned.counts
     sizes = weighted.sum(axis=1)
     means = weighted @ outcome / sizes[:, None]
-    influence = (assigned.weights / sizes)[..., None] * (outcome[:, None] - means)
-    flat = np.zeros((means.size, 0))
-    return Solution(means, influence.reshape(len(outcome), -1), None, flat, bool((sizes > 0).all()))
+    scores = (assigned.weights.T / sizes[:, None])[:, None] * (outcome.T - means[..., None])
+    same, converged = np.eye(means.size), bool((sizes > 0).all())
+    return Solution(means, scores.reshape(means.size, -1), same, None, same[:, :0], converged)
 
 
 def category_shares(assigned: Assigned, indicators: Floats) -> Solution:
@@ -89,13 +114,13 @@ def category_shares(assigned: Assigned, indicators: Floats) -> Solution:
     start = np.log(start / start.sum())
     rows, found, converged = _fit_family(assigned, indicators, moments, start)
     shares = np.exp(log_softmax(rows))
-    jacobian = _block_diagonal(_multinomial_covariance(shares))
+    jacobian = _block_diagonal(_multinomial_covariance(shares.T).T)
     return _solution(shares, jacobian, found, assigned, converged)
 
 
 def normal_means(assigned: Assigned, outcome: Floats) -> Solution:
     """Maximum likelihood means of a standardised outcome, with a variance for each class."""
-    features = outcome[:, None] ** np.arange(3)
+    features = np.vander(outcome, 3, increasing=True)
 
     def moments(rows: Floats) -> tuple[Floats, Floats, Floats]:
         variance = -0.5 / rows[:, 2]
@@ -133,47 +158,78 @@ def _fit_family(
     `moments` gives each class's total mass and its first two derivatives. Subtracting the total
     once per person makes it 1 at the maximum, so that no constraint is needed.
     """
-    n = assigned.counts.sum()
+    n, batches = assigned.counts.sum(), _batches(assigned, features)
 
     def local(point: Floats) -> _Local:
         rows = point.reshape(start.shape)
         mass, first, second = moments(rows)
-        value, posterior, spread = _mixture(assigned, features @ rows.T)
-        information = n * _block_diagonal(second) - _information(spread, features, assigned.counts)
-        scores = _by_class(posterior, features) - first.ravel()
-        return _Local(value - n * mass.sum(), scores, information)
+        found = _summed(batches, rows, lambda batch, logs: _mixture(batch, assigned.errors, logs))
+        return _Local(
+            found.value - n * mass.sum(),
+            found.gradient - n * first.ravel(),
+            found.information + n * _block_diagonal(second),
+            lambda: found.scores() - first.reshape(-1, 1),
+        )
 
-    point, found, converged = _newton(local, start.ravel(), assigned.counts)
+    point, found, converged = _newton(local, start.ravel())
     return point.reshape(start.shape), found, converged
 
 
-def _mixture(assigned: Assigned, logs: Floats) -> tuple[float, Floats, Floats]:
-    """The objective at log P(t, ·), and each row's first two derivatives by those logs."""
+def _batches(assigned: Assigned, features: Floats) -> list[_Batch]:
     weights, errors, counts = assigned
-    top = logs.max(axis=1, keepdims=True)
-    given = np.exp(np.maximum(logs - top, -600))[:, None] * errors.T
-    totals = given.sum(axis=2)
-    given /= totals[..., None] + SMALLEST
-    value = counts @ (weights * (finite_log(totals) + top)).sum(axis=1)
-    weighted = given * weights[..., None]
-    posterior = weighted.sum(axis=1)
-    spread = posterior[..., None] * np.eye(len(errors)) - weighted.swapaxes(1, 2) @ given
-    return float(value), posterior, spread
+    size = _BATCH // len(errors)
+    parts = (slice(start, start + size) for start in range(0, len(counts), size))
+    return [_Batch(weights[part].T.copy(), counts[part], features[part].T.copy()) for part in parts]
+
+
+def _summed(
+    batches: list[_Batch], coefficients: Floats, terms: Callable[[_Batch, Floats], _Terms]
+) -> _Local:
+    """The sum of the `terms` at the logits `coefficients` @ features, by the coefficients."""
+    value, slopes = 0.0, []
+    gradient: Floats = np.zeros(())
+    blocks: Floats = np.zeros(())
+    for batch in batches:
+        found = terms(batch, coefficients @ batch.features)
+        weighted = (batch.features * batch.counts).T
+        value += found.value
+        slopes.append(found.slopes)
+        gradient = gradient + found.slopes @ weighted
+        # The curvature is symmetric, so each pair of classes is taken once.
+        pairs = np.concatenate([row[t:] for t, row in enumerate(found.curvature)])
+        blocks = blocks + _by_class(pairs, batch.features) @ weighted
+    classes, width = gradient.shape
+    information, (first, second) = np.empty((classes, width) * 2), np.triu_indices(classes)
+    information[first, :, second] = blocks.reshape(-1, width, width)
+    information[second, :, first] = information[first, :, second]
+
+    def scores() -> Floats:
+        return _by_class(np.hstack(slopes), np.hstack([batch.features for batch in batches]))
+
+    return _Local(value, gradient.ravel(), information.reshape(classes * width, -1), scores)
+
+
+def _mixture(batch: _Batch, errors: Floats, logs: Floats) -> _Terms:
+    """The terms at log P(t, ·). Their slopes are the posterior probabilities of the classes."""
+    top = logs.max(axis=0)
+    joint = np.exp(np.maximum(logs - top, -600))
+    totals = errors.T @ joint
+    value = (batch.weights * (finite_log(totals) + top)).sum(axis=0) @ batch.counts
+    given = errors.T[..., None] * joint / (totals[:, None] + SMALLEST)
+    weighted = given * batch.weights[:, None]
+    posterior = weighted.sum(axis=0)
+    curvature = np.einsum("sti,sui->tui", weighted, given)
+    curvature[np.diag_indices(len(errors))] -= posterior
+    return _Terms(float(value), posterior, curvature)
 
 
 def _multinomial_covariance(shares: Floats) -> Floats:
-    return shares[..., None] * (np.eye(shares.shape[1]) - shares[:, None])
+    """(categories, categories, rows) from (categories, rows)."""
+    return shares[:, None] * (np.eye(len(shares))[..., None] - shares)
 
 
 def _by_class(factors: Floats, features: Floats) -> Floats:
-    return (factors[..., None] * features[:, None]).reshape(len(features), -1)
-
-
-def _information(curvature: Floats, features: Floats, counts: Floats) -> Floats:
-    """Σ_i count_i curvature_i ⊗ features_i features_iᵀ."""
-    weighted = features * counts[:, None]
-    rows = [weighted.T @ _by_class(row, features) for row in curvature.swapaxes(0, 1)]
-    return np.concatenate(rows)
+    return (factors[:, None] * features).reshape(-1, features.shape[1])
 
 
 def _block_diagonal(blocks: Floats) -> Floats:
@@ -181,15 +237,13 @@ def _block_diagonal(blocks: Floats) -> Floats:
     return np.einsum("tu,tij->tiuj", np.eye(count), blocks).reshape(count * height, count * width)
 
 
-def _newton(
-    local: Callable[[Floats], _Local], point: Floats, counts: Floats
-) -> tuple[Floats, _Local, bool]:
+def _newton(local: Callable[[Floats], _Local], point: Floats) -> tuple[Floats, _Local, bool]:
     """Newton's method, with curvatures made positive and steps halved until they gain."""
     with np.errstate(all="ignore"):
         found = local(point)
         for _ in range(_MAX_ITERATIONS):
             values, vectors = np.linalg.eigh(found.information)
-            gradient = counts @ found.scores
+            gradient = found.gradient
             step = vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-10))
             if step @ gradient < _TOLERANCE:
                 return point, found, True
@@ -213,6 +267,6 @@ def _solution(
     inverse, flat = inverse_information(found.information)
     carried = inverse @ jacobian
     # Weights other than 0 and 1 make a pseudo-likelihood, whose information means nothing.
-    proper = np.isin(assigned.weights, (0.0, 1.0)).all()
+    proper = ((assigned.weights == 0) | (assigned.weights == 1)).all()
     observed = jacobian.T @ carried if proper else None
-    return Solution(values, found.scores @ carried, observed, jacobian.T @ flat, converged)
+    return Solution(values, found.scores(), carried, observed, jacobian.T @ flat, converged)

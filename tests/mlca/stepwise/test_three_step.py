@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 import mlca
 from mlca import Model
+from mlca.stepwise import third_step
 from tests import naive
 from tests.mlca.known import case, prepared
 from tests.mlca.stepwise.sample import MEANS, SHARES, SLOPES, sample
@@ -87,6 +88,19 @@ def test_cluster_robust_errors_are_those_of_the_jackknife(method, assignment):
     nudged = [replace(data, weights=1 + 0.01 * (data.clusters == each)) for each in range(24)]
     influence = (np.array([values(run(each)) for each in nudged]) - values(steps)) / 0.01
     np.testing.assert_allclose(third(steps, "robust").se, np.linalg.norm(influence, axis=0), 0.01)
+
+
+@every_method
+def test_batches_of_rows_add_up_to_the_whole(method, assignment, monkeypatch):
+    data = replace(sample(), clusters=np.arange(900) % 24, weights=1.0 + np.arange(900) % 7)
+    options = {"method": method, "assignment": assignment, "distal": ("z", "c")}
+    options["first_step"] = mlca.estimate(data, Model(3))
+    whole = mlca.three_step(data, MODEL, **options)
+    monkeypatch.setattr(third_step, "_BATCH", 3 * 128)
+    batched = mlca.three_step(data, MODEL, **options)
+    for errors in ("robust", "observed"):
+        found, expected = (third(each, errors)[["estimate", "se"]] for each in (batched, whole))
+        np.testing.assert_allclose(found, expected, 1e-9)
 
 
 def test_reordering_rebases_estimates_and_keeps_the_tests():
