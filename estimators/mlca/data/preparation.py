@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlca.arrays import Floats, Integers
+from mlca.arrays import Floats
 from mlca.data import coding
 from mlca.data.columns import Column
 from mlca.data.dataset import MISSING, Covariate, Dataset, Label, Variables
@@ -176,7 +176,7 @@ def _assemble(
         if column.kind == "text":
             worded.append(place)
     if fitting and len(worded) > 2:
-        _check_no_heading_row(by_item[worded], [categories[place] for place in worded], rows)
+        _check_no_heading_row([(by_item[place], categories[place]) for place in worded], rows)
     measurements = np.empty((len(rows), len(roles.continuous)))
     for place, name in enumerate(roles.continuous):
         column = table.column(name).take(rows.kept)
@@ -236,20 +236,21 @@ def _required_columns(table: Table, roles: Roles, rows: Rows) -> Mapping[tuple[s
     return columns
 
 
-def _check_no_heading_row(by_item: Integers, categories: list[tuple], rows: Rows) -> None:
+def _check_no_heading_row(items: list[coding.Coded], rows: Rows) -> None:
     """Question texts under the header would pass for a person with answers all their own."""
     if len(rows) < 20:
         return
     alone = np.ones(len(rows), bool)
-    for codes in by_item:
+    for codes, _ in items:
         alone &= (np.bincount(codes + 1)[codes + 1] == 1) & (codes != MISSING)
-    if alone.any():
-        row = alone.argmax()
-        cells = (labels[codes[row]] for labels, codes in zip(categories, by_item, strict=True))
-        raise DataError(
-            f"Row {rows.positions[row] + 1} of the data has answers that no other row has "
-            f"({listed(cells, 3)}), like a second header; delete it, or name them in `missing`."
-        )
+        if not alone.any():
+            return
+    row = alone.argmax()
+    cells = (labels[codes[row]] for codes, labels in items)
+    raise DataError(
+        f"Row {rows.positions[row] + 1} of the data has answers that no other row has "
+        f"({listed(cells, 3)}), like a second header; delete it, or name them in `missing`."
+    )
 
 
 def _constant_in_clusters(data: Dataset, name: str) -> Floats:

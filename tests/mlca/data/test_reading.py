@@ -182,6 +182,13 @@ def test_dotted_ids_stay_apart(read):
     assert mlca.prepare(frame, "y", cluster="room").n_clusters == 3
 
 
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_dotted_ids_stay_apart_far_down_a_file(read, ending):
+    frame = read("y,room\n" + "0.0,1.0\n1.0,2.0\n" * 300 + "1.0,3.1\n0.0,3.10" + ending)
+    data = mlca.prepare(frame, "y", cluster="room")
+    assert data.n_clusters == 4 and data.variables.categories == ((0, 1),)
+
+
 MANY = "a,b,c\n" + "0,1,0\n" * 300
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _WRITTEN = {
     for mark, other in (".,", ",.")
 }
 _DOTTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
+_PADDED = re.compile(rb"\.[1-9]0(?![0-9])")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -60,17 +62,26 @@ def typed(column: pd.Series, decimal: str | None) -> pd.Series:
     texts = [trimmed(cell) for cell in cells]
     values = _numbers(cells, texts, decimal)
     if values is None or _are_dotted_ids(texts):
-        labels = pd.array([None if is_blank(text) else text for text in texts], dtype="str")
-        return pd.Series(labels.take(positions, allow_fill=True), index=column.index)
+        labels = [None if is_blank(text) else text for text in texts]
+        if labels == cells and column.dtype == "str":
+            return column
+        cleaned = pd.array(labels, dtype="str").take(positions, allow_fill=True)
+        return pd.Series(cleaned, index=column.index)
     return pd.Series(np.array([*values, np.nan], np.float64)[positions], index=column.index)
 
 
-def may_be_ids(texts: Sequence[str]) -> bool:
-    """Whether reading a column with these first cells as floats could merge different IDs."""
-    if any(len(text) > 15 and text.isdecimal() for text in texts):
-        return True
-    written = [text for text in texts if text]
-    return 0 < len(set(written)) <= 50 and all(map(_DOTTED.fullmatch, written))
+def may_be_ids(columns: Iterable[Sequence[str]], body: bytes) -> list[bool]:
+    """For each column, given its first cells, whether floats could merge different IDs."""
+    # Without a 1.10 anywhere, answers such as 1.0 and 2.0 are spared the slow reading as text.
+    has_padded = cache(lambda: _PADDED.search(body) is not None)
+
+    def doubtful(texts: Sequence[str]) -> bool:
+        if any(len(text) > 15 and text.isdecimal() for text in texts):
+            return True
+        written = {text for text in texts if text}
+        return 0 < len(written) <= 50 and all(map(_DOTTED.fullmatch, written)) and has_padded()
+
+    return list(map(doubtful, columns))
 
 
 def _are_dotted_ids(texts: Sequence[str]) -> bool:

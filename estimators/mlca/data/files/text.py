@@ -154,7 +154,7 @@ def _parse(
     width = len(header)
     columns = zip(*(row for row in data if len(row) >= width), strict=False)
     # A decimal comma between commas is in quotes, where pandas does not look for it.
-    as_text = [decimal == separator or may_be_ids(cells) for cells in islice(columns, width)]
+    as_text = [decimal == separator or ids for ids in may_be_ids(islice(columns, width), body)]
 
     def read(**options: object) -> pd.DataFrame:
         with warnings.catch_warnings():
@@ -167,7 +167,7 @@ def _parse(
                 names=range(width),
                 index_col=False,
                 decimal="," if decimal == "," and separator != "," else ".",
-                dtype={place: "str" for place, wanted in enumerate(as_text) if wanted},
+                dtype={place: object for place, wanted in enumerate(as_text) if wanted},
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=BLANKS,
