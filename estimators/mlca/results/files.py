@@ -5,8 +5,11 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from secrets import token_hex
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from mlca.arrays import Floats
 from mlca.data.spelling import number_in
 from mlca.errors import DataError
 
@@ -43,7 +46,15 @@ def write_table(table: "pd.DataFrame", path: str | PathLike[str]) -> None:
         for place, kind in enumerate(table.dtypes):
             if kind.kind == "O":
                 inert.isetitem(place, table.iloc[:, place].astype(object).map(_inert))
-        inert.to_csv(draft, index=False, sep="\t" if ending == ".tsv" else ",")
+            elif kind == np.float64:
+                inert.isetitem(place, _as_text(table.iloc[:, place].to_numpy()))
+        inert.to_csv(
+            draft,
+            index=False,
+            sep="\t" if ending == ".tsv" else ",",
+            # The default level takes six times as long, for 6% less.
+            compression={"method": "infer", "compresslevel": 3},
+        )
 
 
 def table_format(path: Path) -> str:
@@ -52,6 +63,19 @@ def table_format(path: Path) -> str:
     if ending not in (".csv", ".tsv") and path.suffix.lower() != ".parquet":
         raise DataError(f"{path} has no known ending; use .csv, .tsv, .csv.gz or .parquet.")
     return ending
+
+
+def _as_text(values: Floats) -> Any:
+    """Each number's `repr`. Arrow finds the digits several times as fast as pandas does."""
+    import pandas as pd
+    import pyarrow as pa
+
+    texts = pd.array(pa.array(values, from_pandas=True).cast(pa.large_string()), dtype="str")
+    # Here Arrow has another notation: 2 for 2.0, 0.00001 for 1e-05, and 1e-7 for 1e-07.
+    size = np.abs(values)
+    other = (size == np.floor(size)) | (size >= 1e10) | ((size >= 1e-9) & (size < 1e-4))
+    texts[other] = list(map(repr, values[other].tolist()))
+    return texts
 
 
 def _inert(cell: object) -> object:

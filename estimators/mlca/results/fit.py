@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import numpy as np
 
@@ -181,6 +181,8 @@ class Fit(FitStatistics):
                 raise ModelError(f"errors is {errors!r}, which is no kind of error. {hint}")
             found = own(self, errors) if own else uncertainty(self.information, errors)
             self._uncertainties[errors] = found
+            if found.method in get_args(Errors):
+                self._uncertainties.setdefault(cast(Errors, found.method), found)
         return self._uncertainties[errors]
 
     def estimate_arrays(

@@ -52,7 +52,9 @@ class SampleFacts:
 
 
 def sample_facts(data: Dataset) -> SampleFacts:
-    absent = [*(data.responses == MISSING).T, *np.isnan(data.measurements).T]
+    gaps = np.hstack([data.responses == MISSING, np.isnan(data.measurements)])
+    # Unlike a matrix product, this makes no copy of the flags as floats.
+    absent = np.einsum("i,ik->k", data.persons, gaps) / data.n
     sizes = None if data.clusters is None else np.bincount(data.clusters, data.persons)
     return SampleFacts(
         n=data.n,
@@ -60,10 +62,7 @@ def sample_facts(data: Dataset) -> SampleFacts:
         dropped=dict(data.dropped),
         weighted=data.weights is not None,
         cluster_sizes=None if sizes is None else sizes.round().astype(int).tolist(),
-        missing={
-            name: float(data.persons[flags].sum() / data.n)
-            for name, flags in zip(data.variables.indicators, absent, strict=True)
-        },
+        missing=dict(zip(data.variables.indicators, absent.tolist(), strict=True)),
         covariates={each.name: _distribution(data, each) for each in data.variables.covariates},
     )
 

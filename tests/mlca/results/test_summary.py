@@ -1,9 +1,12 @@
+import gzip
 import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import mlca
 from mlca.results.display import number
@@ -97,6 +100,21 @@ def test_a_written_table_holds_no_formula(tmp_path):
     mlca.write_table(table.assign(c=[-1.5, 2, 3]), tmp_path / "table.csv")
     lines = (tmp_path / "table.csv").read_text().splitlines()
     assert lines == ["'=a,b,c", "'=1+1,'@x,-1.5", "-1,y,2.0", ",,3.0"]
+
+
+@given(st.lists(st.floats() | st.builds(pow, st.just(10.0), st.floats(-12, 18))))
+@example([sign * 10.0**power for power in range(-12, 18) for sign in (1, -1.5, 1 - 1e-16)])
+def test_numbers_are_written_as_pandas_writes_them(tmp_path_factory, numbers):
+    table = pd.DataFrame({"a": np.array(numbers, float), "b": "text"})
+    path = tmp_path_factory.getbasetemp() / "numbers.csv.gz"
+    mlca.write_table(table, path)
+    assert gzip.decompress(path.read_bytes()).decode() == table.to_csv(index=False)
+
+
+def test_default_errors_are_computed_once():
+    fit = replace(fitted("normal"))
+    assert fit.uncertainty() is fit.uncertainty("robust")
+    assert fit.uncertainty("observed").method == "observed"
 
 
 def test_maxima_are_counted():
