@@ -7,8 +7,9 @@ import numpy as np
 from mlca.arrays import Seed
 from mlca.data.dataset import Dataset, Variables
 from mlca.engine.boundary import separating_columns, settle
-from mlca.engine.finishing import Summit, quadrature_tolerance
+from mlca.engine.finishing import Summit
 from mlca.engine.problem import Problem
+from mlca.engine.resolution import quadrature_tolerance
 from mlca.engine.search import Search, maximise
 from mlca.errors import DataError, ModelError
 from mlca.model.parameters import Parameters, array_shapes

@@ -7,9 +7,10 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.engine.jit import entry, kernel
 from mlca.engine.likelihood import Likelihood, evaluate
-from mlca.engine.parts import effects, mixing
+from mlca.engine.parts import effects
 from mlca.engine.parts.block import Cells, Extras
-from mlca.engine.simd.elementary import TINY
+from mlca.engine.parts.clusters import Clusters
+from mlca.engine.simd.elementary import TINY, exp
 from mlca.engine.simd.lanes import as_lanes, lane_of, spread, sum_across
 from mlca.engine.simd.storage import LaneArray
 
@@ -56,7 +57,7 @@ def inspect(
 @kernel
 def _read_persons(
     cells: Cells,
-    clusters: mixing.Clusters,
+    clusters: Clusters,
     prior: LaneArray,
     pooled: bool,
     block: int,
@@ -78,11 +79,8 @@ def _read_persons(
                 # Cluster classes that share a density had their persons summed: split them again.
                 total = TINY
                 for m in range(upper):
-                    part = (
-                        clusters.cell_term[m, cell]
-                        * clusters.inverse[m, cell]
-                        * prior[m, profile, t]
-                    )
+                    inverse = exp(cells.offset[0, cell] - clusters.term[m, cell])
+                    part = clusters.weight[m, cell] * inverse * prior[m, profile, t]
                     pairs[first + cell, m, t] = lane_of(part, 0)
                     total += lane_of(part, 0)
                 for m in range(upper):
@@ -91,7 +89,7 @@ def _read_persons(
 
 @kernel
 def _read_cluster(
-    clusters: mixing.Clusters, nodes: effects.Nodes, block: int, means: Floats
+    clusters: Clusters, nodes: effects.Nodes, block: int, means: Floats
 ) -> None:
     count, dimensions = clusters.node.shape[1], nodes.z.shape[1]
     upper = means.shape[1] - dimensions

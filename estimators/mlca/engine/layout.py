@@ -60,7 +60,7 @@ class Layout:
 
 def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> Layout:
     """Models that differ only in their numbers of classes share one layout."""
-    structure = (model.family > 1, model.dimensions > 0, model.item_factor, model.free_items)
+    structure = (model.family > 1, model.item_factor, model.free_items)
     key = (scaling, structure, purpose)
     if key not in data.memo:
         data.memo[key] = _arrange(data, model, scaling, purpose)
@@ -85,7 +85,7 @@ def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) ->
         cell, cell_members = distinct_rows(member_block * len(examples) + kind[member_rows])
         cell_block, cell_rows = member_block[cell_members], member_rows[cell_members]
         count = np.bincount(cell, member_count).astype(np.float64)
-        order, position = _sorted(count, cell_block) if model.dimensions else _sorted(cell_block)
+        order, position = _sorted(cell_block) if purpose == "speed" else _sorted(count, cell_block)
         member_cell = position[cell]
         cell_block, cell_rows, count = cell_block[order], cell_rows[order], count[order]
         cell_of_row = member_cell[member]
@@ -143,7 +143,7 @@ def _sorted(*keys: Integers | Floats) -> tuple[Integers, Integers]:
 
 def _cluster_blocks(sizes: Integers, kinds: int, model: Model, purpose: Purpose) -> Integers:
     """Each cluster's block, given its number of cells and the number in the whole sample."""
-    if model.dimensions or purpose != "speed":
+    if model.item_factor_covariates or purpose != "speed":
         return np.arange(len(sizes))
     if kinds < min(0.75 * sizes.sum(), _MOST_SHARED_CELLS):
         return np.zeros(len(sizes), np.intp)

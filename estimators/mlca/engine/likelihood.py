@@ -3,7 +3,7 @@
     log L = Σ_j log Σ_q weight_jq Π_i Σ_t P(t | q, x_ij) Π_k P(y_ijk | t, q)
 
 Data come in blocks. The clusters of a block share their nodes, and so can share their cells;
-with normal effects each cluster has its own nodes and is its own block.
+under an adaptive rule each cluster has its own nodes and is its own block.
 """
 
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.engine.coordinates import Coordinates, Evaluation, contract, expand
-from mlca.engine.jit import kernel
-from mlca.engine.parts import categorical, continuous, effects, factor, intercepts, mixing
+from mlca.engine.jit import inlined, kernel
+from mlca.engine.parts import categorical, continuous, effects, factor, intercepts, mixing, one_cluster
 from mlca.engine.parts.block import Cells, Extras, Values
+from mlca.engine.parts.clusters import Clusters, weigh_clusters, weigh_nodes
 from mlca.engine.parts.measurement import Measurement, measure, tally
 from mlca.engine.parts.membership import Membership, predict_membership, score_membership
 from mlca.engine.simd.lanes import spread
-from mlca.engine.simd.storage import Lanes
+from mlca.engine.simd.storage import WIDTH, Lanes
 
 _RECENTRING_PASSES = 12
 
@@ -32,7 +33,7 @@ class Likelihood(NamedTuple):
     measurement: Measurement
     classes: Membership
     cluster_classes: Membership
-    clusters: mixing.Clusters
+    clusters: Clusters
     nodes: effects.Nodes
     intercepts: intercepts.Intercepts
 
@@ -50,79 +51,99 @@ def evaluate(
 
     Nodes that sit more than `slack` posterior SDs amiss are moved first; with infinity none move.
     """
-    cells, clusters, nodes, measurement = (
-        model.cells,
-        model.clusters,
-        model.nodes,
-        model.measurement,
-    )
+    cells, measurement, rule = model.cells, model.measurement, model.nodes.rule
     lower, upper, tables = model.classes, model.cluster_classes, measurement.tables
     cluster_classes, classes = lower.shares.value.shape
-    has_factor, has_intercepts = len(measurement.factor.value) > 0, len(model.intercepts.odds) > 0
-    has_profiles, multilevel = len(measurement.shifts) > 0, clusters.node.shape[1] > 0
-    adaptive, pooled = has_factor or has_intercepts, nodes.rule.pooled
-    passes = _RECENTRING_PASSES if adaptive and slack < np.inf else 0
+    has_factor, has_profiles = len(measurement.factor.value) > 0, len(measurement.shifts) > 0
+    multilevel, normal = model.clusters.node.shape[1] > 0, model.nodes.z.shape[1] > 0
 
     expand(model.coordinates, model.at, model.natural)
-    if extras is not None:
-        continuous.fill_precision(measurement.profiles)
     if not has_factor:
         categorical.fill_tables(tables, measurement.items.value)
+    if extras is not None:
+        continuous.fill_precision(measurement.profiles)
+        if normal and not rule.adaptive:
+            effects.place_nodes(model.nodes, 0)
+            intercepts.place_intercepts(model.intercepts, model.nodes.z)
     loglik = spread(0.0)
     for block in range(first_block, last_block):
         predict_membership(classes, lower, block)
-        for attempt in range(passes + 1):
-            if extras is not None and adaptive:
-                effects.place_nodes(nodes, block)
-                if has_factor:
-                    factor.place_factor(measurement.factor, nodes.z, block)
-            if multilevel or has_profiles:
-                measure(measurement, cells, extras, block, multilevel)
-            if extras is not None and has_intercepts:
-                intercepts.place_intercepts(model.intercepts, nodes.z)
-                intercepts.ascend_intercepts(
-                    cells, lower, model.intercepts.odds, clusters.node[0], block
-                )
-            elif multilevel:
-                mixing.ascend_cells(classes, cells, clusters, lower.prior, block)
-            for q in range(len(nodes.log_prior)):
-                clusters.node[0, q] += nodes.log_prior[q]
-            # Later moves are damped, since full Newton steps can circle a skewed posterior.
-            damping = 1.0 if attempt < 4 else 0.5
-            if (
-                extras is None
-                or attempt == passes
-                or not effects.recentre_nodes(nodes, block, clusters.node[0], slack, damping)
-            ):
-                break
-        if extras is not None and passes and slack > effects.SLACK:
-            # A small move is not worth a second pass, and is left to serve the next evaluation.
-            effects.recentre_nodes(nodes, block, clusters.node[0], effects.SLACK, 1.0)
-
         if multilevel:
             predict_membership(cluster_classes, upper, block)
-            loglik += mixing.weigh_nodes(clusters, upper, block, pooled)
+            if extras is not None and rule.adaptive:
+                loglik += _mix_on_own_nodes(model, extras, block, slack)
+            else:
+                loglik += _mix_on_shared_nodes(model, extras, block)
             score_membership(cluster_classes, upper, block)
-        if extras is not None and has_intercepts:
-            intercepts.descend_intercepts(
-                cells, lower, model.intercepts, clusters.node[0], clusters.sums, block
-            )
-        elif multilevel:
-            mixing.descend_cells(classes, cells, clusters, lower, block)
         else:
+            if has_profiles:
+                measure(measurement, cells, extras, block, multilevel)
             loglik += mixing.mix_single_level(classes, cells, tables, lower, block, has_profiles)
-
         score_membership(classes, lower, block)
         if multilevel or has_profiles:
             tally(measurement, cells, extras, block, multilevel)
-        if extras is not None and adaptive:
-            persons = 0.0
-            for profile in range(lower.start[block], lower.start[block + 1]):
-                persons += lower.size[profile]
-            if has_intercepts:
-                intercepts.score_intercepts(model.intercepts, nodes.z, persons, pooled)
-            if has_factor:
-                factor.score_factor(measurement.factor, nodes.z, block, persons, pooled)
+        if extras is not None and normal:
+            _score_effects(model, block)
     if not has_factor:
         categorical.drain_tables(tables, measurement.items.count)
-    return loglik, contract(model.coordinates, model.at, model.natural, pooled, warming)
+    return loglik, contract(model.coordinates, model.at, model.natural, rule.pooled, warming)
+
+
+@inlined
+def _mix_on_shared_nodes(model: Likelihood, extras: Extras, block: int) -> Lanes:
+    cells, clusters, lower, nodes = model.cells, model.clusters, model.classes, model.nodes
+    prior, observed, classes = lower.prior, lower.observed, lower.prior.shape[2]
+    if extras is not None and len(model.measurement.factor.value):
+        factor.place_factor(model.measurement.factor, nodes.z, block)
+    measure(model.measurement, cells, extras, block, len(prior) > 0)
+    if extras is not None and len(lower.expected):
+        intercepts.tilt_prior(classes, model.intercepts, lower, block)
+        prior, observed = model.intercepts.prior, model.intercepts.observed
+    mixing.ascend_cells(classes, cells, clusters, prior, block)
+    loglik = weigh_clusters(
+        clusters, model.cluster_classes, nodes.log_prior, block, nodes.rule.pooled
+    )
+    mixing.descend_cells(classes, cells, clusters, prior, observed, block)
+    if extras is not None and len(lower.expected):
+        intercepts.pool_members(classes, model.intercepts, lower, block)
+    return loglik
+
+
+@inlined
+def _mix_on_own_nodes(model: Likelihood, extras: Extras, block: int, slack: float) -> Lanes:
+    cells, clusters, lower, nodes = model.cells, model.clusters, model.classes, model.nodes
+    passes, node = _RECENTRING_PASSES if slack < np.inf else 0, clusters.node[0]
+    for attempt in range(passes + 1):
+        effects.place_nodes(nodes, block)
+        if len(model.measurement.factor.value):
+            factor.place_factor(model.measurement.factor, nodes.z, block)
+        measure(model.measurement, cells, extras, block, len(node) > 0)
+        if len(lower.expected):
+            intercepts.place_intercepts(model.intercepts, nodes.z)
+        for q in range(len(node)):
+            node[q] = nodes.log_prior[q]
+        one_cluster.ascend_cluster(cells, lower, model.intercepts.odds, node, block)
+        # Later moves are damped, since full Newton steps can circle a skewed posterior.
+        damping = 1.0 if attempt < 4 else 0.5
+        if attempt == passes or not effects.recentre_nodes(nodes, block, node, slack, damping):
+            break
+    if passes and slack > effects.SLACK:
+        # A small move is not worth a second pass, and is left to serve the next evaluation.
+        effects.recentre_nodes(nodes, block, node, effects.SLACK, 1.0)
+    profile = clusters.profile[block : block + 1]
+    loglik = weigh_nodes(clusters.node, profile, model.cluster_classes, nodes.rule.pooled)
+    one_cluster.descend_cluster(cells, lower, model.intercepts, node, block)
+    return loglik
+
+
+@inlined
+def _score_effects(model: Likelihood, block: int) -> None:
+    lower, start, nodes = model.classes, model.clusters.start, model.nodes
+    clusters, persons = float(start[block + 1] - start[block]), 0.0
+    for profile in range(lower.start[block], lower.start[block + 1]):
+        persons += lower.size[profile]
+    size = effects.Size(clusters / WIDTH if nodes.rule.pooled else clusters, persons / clusters)
+    if len(lower.expected):
+        intercepts.score_intercepts(model.intercepts, nodes.z, size)
+    if len(model.measurement.factor.value):
+        factor.score_factor(model.measurement.factor, nodes.z, block, size)

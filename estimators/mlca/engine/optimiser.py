@@ -77,7 +77,7 @@ def climb(
     """Maximise from each start. With a pooled rule all lanes work on one start at a time."""
     model, memory = as_lanes(stored), as_lanes(stored_memory)
     at, job, blocks = model.at, memory.job, len(model.cells.start) - 1
-    adaptive, pooled = model.nodes.z.shape[1] > 0, model.nodes.rule.pooled
+    adaptive, pooled = model.nodes.rule.adaptive, model.nodes.rule.pooled
     slack = SLACK if pooled else _SEARCH_SLACK
     roots = int(model.coordinates.simplex[-1])
     age, value, calm, doubt = spread(0.0), spread(0.0), spread(0.0), spread(0.0)

@@ -11,11 +11,12 @@ from mlca.arrays import Flags, Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
+from mlca.engine.cost import cycles
 from mlca.engine.inspection import Findings, inspect
 from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort, climb
-from mlca.engine.quadrature import Points, rule_for
+from mlca.engine.quadrature import Quadrature, rule_for
 from mlca.engine.scaling import Scaling, scaling_for
 from mlca.engine.simd.storage import WIDTH, floats
 from mlca.engine.translation import to_natural, to_parameters
@@ -23,8 +24,8 @@ from mlca.engine.workspace import build_likelihood, build_memory
 from mlca.model.parameters import Parameters, split_vector
 from mlca.model.specification import Model
 
-# Below this many cells × nodes × classes, starting threads costs more than it saves.
-_WORK_FOR_THREADS = 10_000
+# Below this many cycles an evaluation, starting threads costs more than it saves.
+_WORK_FOR_THREADS = 100_000
 _HANDFUL, _NARROW = 10, 0.01
 _SCORES_AT_ONCE = 4_000_000
 _NO_POSTERIORS = (np.empty((0, 0, 0)), np.empty((0, 0)))
@@ -60,6 +61,7 @@ class Problem:
         self.scaling = scaling or scaling_for(data, model, centre_factor=held is None)
         self.chart = chart_for(model, data.variables, held is not None)
         self._extras = True if model.dimensions or data.variables.continuous else None
+        self._spaces: dict[int, tuple[tuple[Quadrature, bool], Likelihood]] = {}
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -106,21 +108,22 @@ class Problem:
         return pooled[: chart.roots] * (model.prior / model.classes)
 
     def layout(self, purpose: Purpose = "speed") -> Layout:
-        # Normal effects already need a block for each cluster, and one level has none to give.
-        if self.model.dimensions or (self.model.family == 1 and purpose == "posteriors"):
+        if self.model.family == 1 and purpose == "posteriors":
             purpose = "speed"
+        elif self.model.dimensions and purpose == "scores":
+            purpose = "posteriors"
         return arrange(self.data, self.model, self.scaling, purpose)
 
-    def likelihood(self, points: Points, pooled: bool, purpose: Purpose = "speed") -> Likelihood:
+    def likelihood(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Likelihood:
         model = self.model
-        rule = rule_for(points, model.dimensions, model.item_factor, pooled)
+        nodes = rule_for(rule, model.dimensions, model.item_factor, pooled)
         return build_likelihood(
-            self.layout(purpose),
+            self.layout("posteriors" if nodes.adaptive else purpose),
             self.chart,
             self.coordinates,
             model,
             self.data.variables,
-            rule,
+            nodes,
             purpose,
         )
 
@@ -142,33 +145,39 @@ class Problem:
         lifted[:, :roots] = np.sqrt(squares / self.chart.totals(squares) + persons / self.data.n)
         return lifted
 
-    def work(self, points: Points) -> int:
-        """Roughly the cost of one evaluation."""
-        nodes = points.nodes(self.model.dimensions) * self.model.cluster_classes
-        per_cell = self.model.classes * (nodes + self.layout().lookup.rows.shape[1] // 2)
-        return len(self.layout().cell_count) * per_cell
+    @cached_property
+    def cluster_sizes(self) -> Floats:
+        assert self.data.clusters is not None
+        return np.bincount(self.data.clusters, self.data.counts)
 
-    def climb(self, spaces: list[Likelihood], starts: Floats, effort: Effort) -> Climbs:
-        """Maximise from each start, with one thread for each of `spaces`.
+    def space(self, rule: Quadrature, pooled: bool = False, thread: int = 0) -> Likelihood:
+        """A `likelihood` that is kept for this problem's next use of the same rule."""
+        if thread not in self._spaces or self._spaces[thread][0] != (rule, pooled):
+            self._spaces[thread] = (rule, pooled), self.likelihood(rule, pooled)
+        return self._spaces[thread][1]
 
-        A start that fails, or whose variance collapses, ends with a value of −∞.
-        """
+    def climb(
+        self, rule: Quadrature, starts: Floats, effort: Effort, threads: int = 1, pooled: bool = False
+    ) -> Climbs:
+        """Maximise from each start. One that fails, or whose variance collapses, ends at −∞."""
         n = len(starts)
         climbs = Climbs(np.array(starts, order="C"), np.empty(n), *np.empty((2, n), np.int64))
         # A longer memory saves evaluations, and is worth its cost where they are dear.
         dear = self.model.dimensions or len(self.layout().cell_count) > 20 * self.chart.size
         pairs = 24 if dear else 8
 
-        def run(space: Likelihood, share: slice) -> None:
-            climb(space, self._extras, build_memory(self.chart, pairs), effort, climbs.part(share))
+        def run(thread: int) -> None:
+            share = climbs.part(slice(n * thread // threads, n * (thread + 1) // threads))
+            space = self.space(rule, pooled, thread)
+            climb(space, self._extras, build_memory(self.chart, pairs), effort, share)
 
-        threads = min(len(spaces), -(-n // WIDTH))
-        if threads == 1:
-            run(spaces[0], slice(None))
+        threads = min(threads, n if pooled else -(-n // WIDTH))
+        if threads == 1 or cycles(self.layout(), self.model, rule) < _WORK_FOR_THREADS:
+            threads = 1
+            run(0)
         else:
-            shares = [slice(n * k // threads, n * (k + 1) // threads) for k in range(threads)]
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, spaces, shares))
+                list(pool.map(run, range(threads)))
         climbs.values[:] += self.constant
         if self.chart.driving("log_variances").size and self.model.classes > 1:
             climbs.outcomes[self._spurious(climbs.points)] = COLLAPSED
@@ -184,10 +193,6 @@ class Problem:
             shares = (part["cluster_shares"] @ part["shares"])[:, 0]
             return (narrow & (shares * self.data.n < _HANDFUL * logs.shape[1])).any(axis=1)
 
-    def search_spaces(self, points: Points, threads: int) -> list[Likelihood]:
-        count = threads if self.work(points) > _WORK_FOR_THREADS else 1
-        return [self.likelihood(points, False) for _ in range(count)]
-
     def loglik(self, space: Likelihood, points: Floats, recentre: bool = True) -> float:
         """Evaluate at one point, or at one per lane; the rest is then read from `space.at`."""
         floats(space.at.point)[:] = np.atleast_2d(points).T
@@ -195,9 +200,9 @@ class Problem:
         inspect(space, self._extras, 0, len(space.cells.start) - 1, recentre, found)
         return float(found.loglik[0]) + self.constant
 
-    def scores(self, point: Floats, points: Points) -> Iterator[tuple[slice, Floats]]:
+    def scores(self, point: Floats, rule: Quadrature) -> Iterator[tuple[slice, Floats]]:
         """The gradient of each independent unit's log-likelihood, some units at a time."""
-        space = self.likelihood(points, True, "scores")
+        space = self.likelihood(rule, True, "scores")
         space = space._replace(coordinates=self.coordinates._replace(pseudo=np.zeros(0)))
         floats(space.at.point)[:] = point[:, None]
         units, at_once = len(space.cells.start) - 1, _SCORES_AT_ONCE // max(len(point), 1) + 1
@@ -207,10 +212,10 @@ class Problem:
             inspect(space, self._extras, first, 1, True, found)
             yield slice(first, first + n), found.scores
 
-    def posterior(self, parameters: Parameters, points: Points) -> Posterior:
+    def posterior(self, parameters: Parameters, rule: Quadrature) -> Posterior:
         model, layout = self.model, self.layout("posteriors")
         natural = to_natural(parameters, self.chart, self.scaling)
-        space = self.likelihood(points, True, "posteriors")
+        space = self.likelihood(rule, True, "posteriors")
         floats(space.at.point)[:] = self.chart.point(natural)[:, None]
         clusters, upper = len(layout.cluster_profiles.of), model.cluster_classes
         found = Findings(

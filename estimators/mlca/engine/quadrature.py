@@ -1,7 +1,8 @@
-"""Product Gauss-Hermite rules, from the coarse one of the search to those that check it."""
+"""The two kinds of quadrature rule: a grid that clusters share, and nodes that follow each one."""
 
 from collections.abc import Iterator
 from functools import lru_cache
+from math import gamma, pi, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,42 +14,91 @@ from mlca.model.specification import Model
 
 MAX_NODES = 1_000_000
 _REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47), (160, 79))
-# Evenly spaced rules, and how many of their standard deviations they reach to either side.
+# Evenly spaced adaptive rules, and how many of their standard deviations they reach to either side.
 _EVEN_REFINEMENTS = {(256, 159): 10, (768, 383): 20, (2304, 1151): 30}
 _REACH = {points: reach for rule, reach in _EVEN_REFINEMENTS.items() for points in rule}
 _SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
+_NO_WEIGHT = -1e30
 
 
 class Points(NamedTuple):
-    """Points in the first dimension and in each of the others.
-
-    A pooled rule deals the first dimension's points to the lanes, so they are a multiple of 8.
-    """
+    """Gauss-Hermite points, adapted to each cluster: in the first dimension, and in each other."""
 
     first: int
     others: int
 
+    def counts(self, dimensions: int) -> tuple[int, ...]:
+        return (self.first, *[self.others] * dimensions)[:dimensions]
+
     def nodes(self, dimensions: int) -> int:
-        return self.first * self.others ** (dimensions - 1) if dimensions else 1
+        return prod(self.counts(dimensions))
+
+
+class Grid(NamedTuple):
+    """Evenly spaced points that all clusters share, out to `reach` SDs of the effects.
+
+    The item factor has the first axis. The rows of `axes` give the others, if those are turned.
+    """
+
+    points: tuple[int, ...]
+    reach: float
+    axes: tuple[tuple[float, ...], ...] = ()
+
+    def counts(self, dimensions: int) -> tuple[int, ...]:
+        """The last of `points` serves any further dimensions."""
+        return (*self.points, *self.points[-1:] * dimensions)[:dimensions]
+
+
+Quadrature = Points | Grid
+# At z = 0 the normal effects vanish. A model without them needs no other rule.
+ORIGIN = Grid((1,), reach=1.0)
 
 
 _THOROUGH = Points(32, 15)
 
 
+def count_nodes(quadrature: Quadrature, model: Model) -> float:
+    """For a grid this is approximate, since its corners are cut off."""
+    turned = model.dimensions - model.item_factor if isinstance(quadrature, Grid) else 0
+    ball = (pi / 4) ** (turned / 2) / gamma(turned / 2 + 1)
+    return ball * prod(quadrature.counts(model.dimensions))
+
+
+def for_pooling(quadrature: Quadrature, model: Model) -> Quadrature:
+    """A pooled rule deals the item factor's points to the lanes, so each must get as many."""
+    if not model.item_factor:
+        return quadrature
+    first, *others = quadrature.counts(model.dimensions)
+    first += -first % WIDTH
+    if isinstance(quadrature, Grid):
+        return quadrature._replace(points=(first, *others))
+    return quadrature._replace(first=first)
+
+
+def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
+    """A rule for any data: a grid suits only the clusters that it was made for."""
+    if isinstance(quadrature, Points):
+        return quadrature
+    if not model.dimensions:
+        return Points(1, 1)
+    rules = list(refinements(model))
+    return next((rule for rule in rules if rule.first >= max(quadrature.points)), rules[-1])
+
+
 def search_points(model: Model) -> Points:
-    """The coarsest rule that ranks maxima well. Three points are exact for a normal posterior."""
+    """The coarsest adaptive rule that ranks maxima well. Three points suit a normal posterior."""
     points = {1: 5, 2: 4, 3: 4}.get(model.dimensions, 3)
     return Points(points, points)
 
 
 def refinements(model: Model) -> Iterator[Points]:
-    """Ever finer rules, at least two, each with more points than the last in every dimension."""
+    """Ever finer adaptive rules, at least two, each with more points in every dimension."""
     steps = _SPARING_REFINEMENTS if model.dimensions > 4 else (*_REFINEMENTS, *_EVEN_REFINEMENTS)
     return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
 
 
 def check_points(model: Model, points: Points) -> Points:
-    """The finer rule that checks `points`.
+    """The finer adaptive rule that checks `points`.
 
     Where it is cheap, it reaches far out: two coarse rules can agree by both missing a second mode.
     """
@@ -56,46 +106,54 @@ def check_points(model: Model, points: Points) -> Points:
     return next(rule for rule in refinements(model) if rule > points and rule >= least)
 
 
-def _axis(points: int) -> tuple[Floats, Floats]:
-    """Abscissae and weights against the normal density, up to a constant.
+@lru_cache(maxsize=32)
+def rule_for(quadrature: Quadrature, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
+    if not dimensions:
+        return Rule(lane_array(0, 0), lane_array(0), lane_array(0), 1, False, False)
+    sizes, lanes = quadrature.counts(dimensions), WIDTH if pooled else 1
+    grid, own = quadrature if isinstance(quadrature, Grid) else None, slice(int(item_factor), None)
+    axes = [_axis(size, grid.reach if grid else 0.0) for size in sizes]
+    abscissae, logs = (
+        np.stack(np.meshgrid(*part, indexing="ij"), -1).reshape(-1, dimensions)
+        for part in zip(*axes, strict=True)
+    )
+    if grid and grid.axes:
+        abscissae[:, own] = abscissae[:, own] @ grid.axes
+    # Every point of the item factor keeps the same nodes.
+    kept = (abscissae[:, own] ** 2).sum(axis=1) <= (grid.reach**2 if grid else np.inf)
+    count = -(-int(kept.sum()) // lanes)
+    x, log_weights = np.zeros((lanes * count, dimensions)), np.full(lanes * count, _NO_WEIGHT)
+    x[: kept.sum()], log_weights[: kept.sum()] = abscissae[kept], logs[kept].sum(axis=1)
+    log_weights -= np.log(np.exp(log_weights).sum())
+
+    def dealt(values: Floats) -> Floats:
+        array = lane_array(count, *values.shape[1:])
+        floats(array)[:] = np.moveaxis(values.reshape(lanes, *array.shape), 0, -1)
+        return array
+
+    return Rule(
+        abscissae=dealt(x),
+        weights=dealt(np.exp(log_weights) / _spread(min(sizes)) ** 2),
+        log_weights=dealt(log_weights + 0.5 * (x**2).sum(axis=1)),
+        points=sizes[0] // lanes if item_factor else 1,
+        pooled=pooled,
+        adaptive=grid is None,
+    )
+
+
+def _axis(points: int, reach: float) -> tuple[Floats, Floats]:
+    """Abscissae, and the logarithms of weights against the normal density, up to a constant.
 
     A huge variance makes the integrand nearly a step. Hermite's points crowd only as √n, so the
-    finest rules are evenly spaced, where the error falls exponentially in n.
+    finest adaptive rules are evenly spaced too, where the error falls exponentially in n.
     """
-    if points in _REACH:
-        abscissae = np.linspace(-_REACH[points], _REACH[points], points)
-        return abscissae, np.exp(-0.5 * abscissae**2)
-    return np.polynomial.hermite_e.hermegauss(points)
+    if reach := reach or _REACH.get(points, 0.0):
+        abscissae = (2 * np.arange(points) + 1 - points) * (reach / points)
+        return abscissae, -0.5 * abscissae**2
+    abscissae, weights = np.polynomial.hermite_e.hermegauss(points)
+    return abscissae, np.log(weights)
 
 
 def _spread(points: int) -> float:
     """How much wider than the posterior a rule is. Spare points are best spent on the tails."""
     return float(np.interp(points, [5, 7, 11, 15, 23], [1.0, 1.05, 1.2, 1.3, 1.5]))
-
-
-@lru_cache(maxsize=32)
-def rule_for(points: Points, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
-    count = points.nodes(dimensions) // (WIDTH if pooled else 1) if dimensions else 0
-    rule = Rule(
-        abscissae=lane_array(count, dimensions),
-        weights=lane_array(count),
-        log_weights=lane_array(count),
-        points=points.first // (WIDTH if pooled else 1) if item_factor else 1,
-        pooled=pooled and dimensions > 0,
-    )
-    if not dimensions:
-        return rule
-    sizes = [points.first] + [points.others] * (dimensions - 1)
-    axes = [_axis(size) for size in sizes]
-    abscissae = np.stack(np.meshgrid(*(axis[0] for axis in axes), indexing="ij")).reshape(
-        dimensions, -1
-    )
-    logs = np.meshgrid(*(np.log(axis[1] / axis[1].sum()) for axis in axes), indexing="ij")
-    log_weights = np.sum(logs, axis=0).ravel()
-    lanes = WIDTH if pooled else 1
-    floats(rule.abscissae)[:] = abscissae.reshape(dimensions, lanes, count).transpose(2, 0, 1)
-    floats(rule.weights)[:] = np.exp(log_weights).reshape(lanes, count).T / _spread(min(sizes)) ** 2
-    floats(rule.log_weights)[:] = (
-        (log_weights + 0.5 * (abscissae**2).sum(0)).reshape(lanes, count).T
-    )
-    return rule

@@ -7,8 +7,10 @@ from numbers import Integral
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.finishing import SAME_MAXIMUM, Summit, alike, finish
-from mlca.engine.optimiser import Climbs, Effort
+from mlca.engine.climbing import Climber
+from mlca.engine.finishing import Summit, finish
+from mlca.engine.likeness import SAME_MAXIMUM, alike
+from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import search_points
 from mlca.engine.simd.storage import WIDTH
@@ -21,9 +23,6 @@ _FIRST_ROUND, _ROUND = 24, 40
 # A start that ends far below the best has merely lost a class, and hints at nothing better.
 _AGREEING, _AGREEING_UNRIVALLED, _RIVAL = 0.9, 0.66, 20.0
 _ENOUGH_STARTS, _ENOUGH_HITS = 104, 5
-_SEARCH = Effort(warm_up=4, tolerance=1e-4, ticks=2000)
-# The coarse quadrature blurs the log-likelihood by more than this tolerance.
-_COARSE_SEARCH = Effort(warm_up=0, tolerance=2e-3, ticks=300)
 
 
 @dataclass(frozen=True)
@@ -85,23 +84,21 @@ def maximise(
     problem: Problem, search: Search, generator: np.random.Generator, start: Floats | None = None
 ) -> Maximum:
     """A given `start` is tried first, and alone unless `search.starts` asks for more."""
-    points = search_points(problem.model)
-    spaces = problem.search_spaces(points, search.thread_count)
-    effort = _COARSE_SEARCH if problem.model.dimensions else _SEARCH
+    climber = Climber(problem, search.thread_count)
     if start is None:
         simple = problem.model.classes * problem.model.cluster_classes == 1
         count = search.starts or min(WIDTH if simple else _FIRST_ROUND, search.max_starts)
-        climbs = problem.climb(spaces, random_starts(problem, count, generator), effort)
+        climbs = climber.from_random(random_starts(problem, count, generator))
     else:
-        climbs = problem.climb(spaces, problem.off_zero(start[None]), effort._replace(warm_up=0))
+        climbs = climber.from_near(start[None])
     while count := _next_round(problem, search, climbs, start is not None):
-        more = problem.climb(spaces, random_starts(problem, count, generator), effort)
+        more = climber.from_random(random_starts(problem, count, generator))
         climbs = Climbs._make(np.concatenate(pair) for pair in zip(climbs, more, strict=True))
 
-    summit = finish(problem, climbs, spaces[0])
+    summit = finish(problem, climbs)
     if summit is None:
         anywhere = random_starts(problem, 1, generator)[0]
-        summit = Summit(anywhere, np.nan, np.ones_like(anywhere), points, np.nan, False)
+        summit = Summit(anywhere, np.nan, np.nan, np.ones_like(anywhere), search_points(problem.model), np.nan, False)
     maxima = np.where(np.isfinite(climbs.values), climbs.values, np.nan)
     hits = int((maxima > climbs.values.max() - SAME_MAXIMUM).sum())
     record = SearchRecord(search, maxima, hits, int(climbs.ticks.sum()), summit.converged)

@@ -3,12 +3,7 @@
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.chart import MEASUREMENT
-from mlca.engine.optimiser import Effort
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points
-
-_SHAPING = Effort(warm_up=4, tolerance=0.0, ticks=14)
 
 
 def random_starts(problem: Problem, count: int, generator: np.random.Generator) -> Floats:
@@ -45,8 +40,6 @@ def random_starts(problem: Problem, count: int, generator: np.random.Generator) 
     if model.between == "normal" and model.intercept_dimensions:
         diagonal = np.diagonal(chart.sources("intercept_root")[1:, int(model.item_factor) :])
         starts[:, diagonal] = 0.5
-    if model.dimensions and problem.held is None:
-        _shape_classes(problem, starts)
     return starts
 
 
@@ -67,25 +60,3 @@ def _random_means(problem: Problem, count: int, generator: np.random.Generator) 
     chosen = values[generator.integers(len(values), size=(count, problem.model.classes))]
     jitter = 0.1 * generator.standard_normal(chosen.shape)
     return np.swapaxes(np.nan_to_num(chosen) + jitter, 1, 2)[:, None]
-
-
-def _shape_classes(problem: Problem, starts: Floats) -> None:
-    """Let the classes take rough shape in the single-level model, where a step costs little.
-
-    Random effects would otherwise be asked to explain the misfit of random classes.
-    """
-    single = Problem(problem.data, problem.model.single_level())
-    ours, theirs = problem.chart, single.chart
-    points = np.zeros((len(starts), theirs.size))
-    for name in (*MEASUREMENT, "shares"):
-        points[:, theirs.driving(name)] = starts[:, ours.driving(name)[: theirs.driving(name).size]]
-    points = single.climb([single.likelihood(Points(1, 1), False)], points, _SHAPING).points
-    points = single.off_zero(points, persons=1.0)
-    for name in MEASUREMENT:
-        starts[:, ours.driving(name)] = points[:, theirs.driving(name)]
-    if theirs.driving("shares").size:
-        shares = starts[:, ours.sources("shares")]
-        contrast = shares / np.maximum(shares.mean(axis=1, keepdims=True), 1e-3)
-        starts[:, ours.sources("shares")] = contrast * points[:, theirs.sources("shares")]
-    if theirs.driving("slopes").size:
-        starts[:, ours.sources("slopes")] = points[:, theirs.sources("slopes")]

@@ -10,13 +10,16 @@ from mlca.engine.coordinates import Coordinates, Evaluation
 from mlca.engine.layout import Layout, Profiles, Purpose
 from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import Memory
-from mlca.engine.parts import categorical, continuous, effects, membership, mixing
+from mlca.engine.parts import categorical, continuous, effects, membership
 from mlca.engine.parts.block import Cells, Values
+from mlca.engine.parts.clusters import Clusters
 from mlca.engine.parts.factor import Factor
 from mlca.engine.parts.intercepts import Intercepts
 from mlca.engine.parts.measurement import Measurement
 from mlca.engine.simd.storage import WIDTH, Indices, LaneArray, floats, indices, lane_array
 from mlca.model.specification import Model
+
+_CLUSTERS_PER_BATCH = 64
 
 
 class _Arena:
@@ -57,9 +60,10 @@ def build_likelihood(
         cells = 0
     points = upper * rule.points if model.item_factor else 1
     nodes = upper * max(len(rule.weights), 1) * multilevel
-    summed = nodes * (not intercepts)
-    placed = nodes * (dimensions > 0)
-    root = new(n_clusters * (dimensions > 0), upper, dimensions, dimensions)
+    shared, placed = nodes * (not rule.adaptive), nodes * (dimensions > 0)
+    root = new(n_clusters if rule.adaptive else 1, upper, dimensions, dimensions)
+    odds, pull = new(2, placed, classes)
+    floats(odds)[:] = 1.0
     if dimensions:
         floats(root)[:] = np.eye(dimensions)[:, :, None]
     return Likelihood(
@@ -72,33 +76,33 @@ def build_likelihood(
             layout.profiles.of,
             new(points, cells, classes),
             new(points, cells),
+            new(cells * (shared > 0), classes),
         ),
         measurement=_measurement(layout, part, variables, points * model.item_factor, new),
         classes=_membership(layout.profiles, part["shares"], part["slopes"], intercepts, new),
         cluster_classes=_membership(
             layout.cluster_profiles, part["cluster_shares"], part["cluster_slopes"], False, new
         ),
-        clusters=mixing.Clusters(
+        clusters=Clusters(
             layout.cluster_start,
             layout.cluster_profiles.of,
             layout.first_member,
             layout.member_cell,
             layout.member_count,
-            node=new(_largest(layout.cluster_start), nodes),
-            cell_term=new(summed, cells),
-            inverse=new(summed, cells),
-            sums=new(cells * multilevel, classes),
+            node=new(min(_largest(layout.cluster_start), _CLUSTERS_PER_BATCH), nodes),
+            term=new(shared, cells),
+            weight=new(shared, cells),
         ),
         nodes=effects.Nodes(
             rule,
             centre=new(*root.shape[:-1]),
             root=root,
             z=new(placed, dimensions),
-            log_prior=new(placed),
+            log_prior=new(nodes),
             work=new(dimensions + 2, dimensions),
         ),
         intercepts=Intercepts(
-            part["intercept_root"], part["intercept_scale"], *new(2, nodes * intercepts, classes)
+            part["intercept_root"], part["intercept_scale"], odds, pull, *new(2, shared * intercepts, _largest(layout.profiles.start), classes)
         ),
     )
 

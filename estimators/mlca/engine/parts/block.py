@@ -31,6 +31,7 @@ class Cells(NamedTuple):
     density  (points, cells in a block, T) P(answers | class, item factor) / exp(offset) on the way
              up, and the cell's expected persons by class and point on the way down
     offset   (points, cells in a block)
+    sums     (cells in a block, T) working room
     """
 
     start: Indices
@@ -38,3 +39,4 @@ class Cells(NamedTuple):
     profile: Indices
     density: LaneArray
     offset: LaneArray
+    sums: LaneArray

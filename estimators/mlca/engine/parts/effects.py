@@ -1,8 +1,8 @@
-"""Normal cluster effects, integrated on nodes that follow each cluster's posterior.
+"""The nodes on which normal cluster effects are integrated, and how they follow a posterior.
 
-For cluster j and cluster class m the nodes are z = centre + root · x, where x runs over a product
-Gauss-Hermite rule. `root` is lower triangular and the item factor uses z[0] alone, so items are
-measured only once for each point of the first coordinate.
+For cluster j and cluster class m the nodes are z = centre + root · x, where x runs over a rule.
+On a shared grid there is one centre and one root, and z = x. `root` is lower triangular and the
+item factor uses z[0] alone, so items are measured only once for each point of the first coordinate.
 """
 
 from typing import NamedTuple
@@ -32,7 +32,8 @@ class Rule(NamedTuple):
     posterior.
 
     Each of the `points` values of the item factor has nodes/points consecutive nodes. If `pooled`,
-    all lanes hold one start and each has its own share of the nodes.
+    all lanes hold one start and each has its own share of the nodes. Unless `adaptive`, the nodes
+    stay where they are and serve every cluster.
     """
 
     abscissae: LaneArray
@@ -40,6 +41,14 @@ class Rule(NamedTuple):
     log_weights: LaneArray
     points: int
     pooled: bool
+    adaptive: bool
+
+
+class Size(NamedTuple):
+    """The clusters of a block, divided among the lanes if those are pooled, and their mean size."""
+
+    clusters: float
+    persons: float
 
 
 class Nodes(NamedTuple):
@@ -157,7 +166,7 @@ def _project(rule: Rule, node_logs: LaneArray, precision: LaneArray, slope: Lane
 
 
 @inlined
-def cluster_information(within: Lanes, variance: Lanes, pooled: bool) -> Lanes:
-    """Roughly what one cluster tells of an effect's mean. Pooled lanes are summed later."""
-    information = within / (1.0 + within * variance)
-    return information / sum_across(spread(1.0)) if pooled else information
+def information(per_person: Lanes, variance: Lanes, size: Size) -> Lanes:
+    """Roughly what a block tells of an effect's mean."""
+    within = per_person * size.persons
+    return size.clusters * within / (1.0 + within * variance)

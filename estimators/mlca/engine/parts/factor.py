@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mlca.arrays import Floats
 from mlca.engine.jit import kernel
 from mlca.engine.parts.block import Values
-from mlca.engine.parts.effects import cluster_information
+from mlca.engine.parts.effects import Size, information
 from mlca.engine.simd.lanes import spread
 from mlca.engine.simd.storage import LaneArray
 
@@ -34,7 +34,7 @@ def place_factor(part: Factor, z: LaneArray, cluster: int) -> None:
 
 
 @kernel
-def score_factor(part: Factor, z: LaneArray, cluster: int, persons: float, pooled: bool) -> None:
+def score_factor(part: Factor, z: LaneArray, cluster: int, size: Size) -> None:
     stride, per_class = len(z) // len(part.value), len(part.value) // len(part.means.value)
     total, strength = spread(0.0), spread(0.0)
     for point in range(len(part.value)):
@@ -44,7 +44,7 @@ def score_factor(part: Factor, z: LaneArray, cluster: int, persons: float, poole
     for k in range(len(part.loadings.value)):
         strength += part.loadings.value[k] * part.loadings.value[k]
     variance = part.sd.value[0] * part.sd.value[0]
-    curvature = cluster_information(0.1 * persons * strength, variance, pooled)
+    curvature = information(0.1 * strength, variance, size)
     part.sd.count[0] += curvature
     for m in range(len(part.means.value)):
         part.means.count[m] += curvature

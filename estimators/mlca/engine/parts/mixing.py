@@ -1,49 +1,13 @@
-"""Sums over classes and nodes: the log-likelihood on the way up, posteriors on the way down.
+"""Sums over classes, where cells are shared: logarithms on the way up, persons on the way down."""
 
-Each `descend_*` turns `cells.density` into expected persons and adds them to `observed`.
-"""
-
-from typing import NamedTuple
-
-import numpy as np
-
-from mlca.arrays import Floats
-from mlca.engine.jit import inlined, kernel, per_class_count
+from mlca.engine.jit import inlined, per_class_count
 from mlca.engine.parts.block import Cells
 from mlca.engine.parts.categorical import Tables, multiply_answers, tally_answers
+from mlca.engine.parts.clusters import Clusters
 from mlca.engine.parts.membership import Membership
-from mlca.engine.simd.elementary import TINY, add_log, exp, log
-from mlca.engine.simd.lanes import (
-    class_row,
-    maximum,
-    maximum_across,
-    spread,
-    sum_across,
-)
+from mlca.engine.simd.elementary import TINY, add_log, log
+from mlca.engine.simd.lanes import class_row, spread
 from mlca.engine.simd.storage import Indices, LaneArray, Lanes
-
-
-class Clusters(NamedTuple):
-    """Which cells each cluster holds, as a sparse matrix of counts.
-
-    start         (blocks + 1,) each block's first cluster
-    profile       (clusters,) its row of cluster-class covariates, counted within the block
-    first_member  (clusters + 1,) into `cell` (counted within the block) and `size`
-    node          (clusters in a block, M × nodes) log joint densities, then posteriors
-    cell_term     (M × points, cells in a block) log likelihoods, then posterior weights
-    inverse       likewise, 1 / the likelihood
-    sums          (cells in a block, T)
-    """
-
-    start: Indices
-    profile: Indices
-    first_member: Indices
-    cell: Indices
-    size: Floats
-    node: LaneArray
-    cell_term: LaneArray
-    inverse: LaneArray
-    sums: LaneArray
 
 
 @per_class_count
@@ -96,103 +60,52 @@ def _credit(
 
 @per_class_count
 def ascend_cells(
-    classes: int, cells: Cells, clusters: Clusters, prior: LaneArray, block: int
+    classes: int, cells: Cells, clusters: Clusters, priors: LaneArray, block: int
 ) -> None:
-    """node[j, q] = Σ_c count_jc log Σ_t prior[m(q), t] density[point(q), c, t]."""
+    """term[q, c] = log Σ_t prior[q, c, t] density[q, c, t], and `weight` is cleared.
+
+    There may be fewer priors or densities than nodes: consecutive nodes then share one.
+    """
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
-    first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
-    nodes = len(clusters.cell_term)
+    nodes = len(clusters.term)
     for q in range(nodes):
-        point = min(q, len(cells.density) - 1)
-        density, offset, shares = (
-            cells.density[point],
-            cells.offset[point],
-            prior[q * len(prior) // nodes],
-        )
-        term, inverse = clusters.cell_term[q], clusters.inverse[q]
+        point, prior = q * len(cells.density) // nodes, priors[q * len(priors) // nodes]
+        density, offset = cells.density[point], cells.offset[point]
+        term, weight = clusters.term[q], clusters.weight[q]
         for cell in range(len(profiles)):
             profile, likelihood = profiles[cell], spread(TINY)
             for t in range(classes):
-                likelihood += shares[profile, t] * density[cell, t]
-            term[cell] = log(likelihood) + offset[cell]
-            inverse[cell] = 1.0 / likelihood
-        for j in range(len(first_member) - 1):
-            members = slice(first_member[j], first_member[j + 1])
-            clusters.node[j, q] = _weighted_sum(
-                term, clusters.cell[members], clusters.size[members]
-            )
-
-
-@inlined
-def _weighted_sum(term: LaneArray, cell: Indices, count: Floats) -> Lanes:
-    # Two sums in flight hide the latency of each addition.
-    even, odd = spread(0.0), spread(0.0)
-    for pair in range(len(cell) // 2):
-        even += count[2 * pair] * term[cell[2 * pair]]
-        odd += count[2 * pair + 1] * term[cell[2 * pair + 1]]
-    if len(cell) % 2:
-        even += count[-1] * term[cell[-1]]
-    return even + odd
+                likelihood += prior[profile, t] * density[cell, t]
+            term[cell], weight[cell] = log(likelihood) + offset[cell], 0.0
 
 
 @per_class_count
 def descend_cells(
-    classes: int, cells: Cells, clusters: Clusters, part: Membership, block: int
+    classes: int,
+    cells: Cells,
+    clusters: Clusters,
+    priors: LaneArray,
+    observed: LaneArray,
+    block: int,
 ) -> None:
+    """Turn `density` into expected persons, and add them to `observed`."""
     profiles = cells.profile[cells.start[block] : cells.start[block + 1]]
-    first_member = clusters.first_member[clusters.start[block] : clusters.start[block + 1] + 1]
-    nodes, sums, members = len(clusters.cell_term), clusters.sums, class_row()
+    nodes, members, row = len(clusters.term), class_row(), class_row()
+    sharing = nodes // len(cells.density)
     for t in range(classes):
         members[t] = 0.0
     for q in range(nodes):
-        weight, inverse = clusters.cell_term[q], clusters.inverse[q]
+        m, weight, density = q * len(priors) // nodes, clusters.weight[q], cells.density[q // sharing]
+        prior, seen = priors[m], observed[m]
+        # Of the nodes that share a density, only the last may overwrite it.
+        target, adding = cells.sums if (q + 1) % sharing else density, q % sharing > 0
         for cell in range(len(profiles)):
-            weight[cell] = 0.0
-        for j in range(len(first_member) - 1):
-            posterior = clusters.node[j, q]
-            for member in range(first_member[j], first_member[j + 1]):
-                weight[clusters.cell[member]] += clusters.size[member] * posterior
-        m = q * len(part.prior) // nodes
-        prior, observed = part.prior[m], part.observed[m]
-        density = cells.density[min(q, len(cells.density) - 1)]
-        # Without an item factor the nodes share one density, which only the last may overwrite.
-        shared = len(cells.density) < nodes
-        target = sums if shared and q < nodes - 1 else density
-        adding = shared and q > 0
-        for cell in range(len(profiles)):
-            profile, scale = profiles[cell], weight[cell] * inverse[cell]
+            profile, likelihood = profiles[cell], spread(TINY)
             for t in range(classes):
-                persons = prior[profile, t] * density[cell, t] * scale
-                members[t] += persons
-                target[cell, t] = sums[cell, t] + persons if adding else persons
-            _credit(classes, members, observed, profiles, cell)
-
-
-@kernel
-def weigh_nodes(clusters: Clusters, upper: Membership, block: int, pooled: bool) -> Lanes:
-    """Turn each cluster's log joint densities into posteriors; return the log-likelihood."""
-    profiles = clusters.profile[clusters.start[block] : clusters.start[block + 1]]
-    prior, observed = upper.prior[0], upper.observed[0]
-    cluster_classes = prior.shape[1]
-    per_class = clusters.node.shape[1] // cluster_classes
-    loglik = spread(0.0)
-    for j in range(len(profiles)):
-        node, profile = clusters.node[j], profiles[j]
-        largest, total = spread(-np.inf), spread(TINY)
-        for q in range(len(node)):
-            largest = maximum(node[q], largest)
-        if pooled:
-            largest = maximum_across(largest)
-        for m in range(cluster_classes):
-            for q in range(m * per_class, (m + 1) * per_class):
-                node[q] = prior[profile, m] * exp(node[q] - largest)
-                total += node[q]
-        if pooled:
-            total = sum_across(total)
-        loglik += largest + log(total)
-        inverse = 1.0 / total
-        for m in range(cluster_classes):
-            for q in range(m * per_class, (m + 1) * per_class):
-                node[q] *= inverse
-                observed[profile, m] += node[q]
-    return loglik
+                row[t] = prior[profile, t] * density[cell, t]
+                likelihood += row[t]
+            scale = weight[cell] / likelihood
+            for t in range(classes):
+                members[t] += row[t] * scale
+                target[cell, t] = row[t] * scale + (cells.sums[cell, t] if adding else spread(0.0))
+            _credit(classes, members, seen, profiles, cell)

@@ -1,0 +1,72 @@
+"""How fine a shared grid must be, judged by how much a cluster can tell of its effects."""
+
+from math import ceil, log, pi, sqrt
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.engine.problem import Problem
+from mlca.engine.quadrature import Grid
+from mlca.model.parameters import split_vector
+
+# A class that is rare at z = 0 may be common in a cluster this many SDs away.
+_OUTLYING = 3.0
+# So few clusters may still include one that lies far out.
+_FEWEST_CLUSTERS = 30
+_MOST_POINTS = 1e6
+
+
+class Sharpness:
+    """The highest precision of a cluster's posterior at `point`, along each of `axes`.
+
+    A `rough` one serves typical clusters, and any order of the classes.
+    """
+
+    def __init__(self, problem: Problem, point: Floats, rough: bool = False) -> None:
+        part = split_vector(problem.chart.natural(point), problem.chart.shapes)
+        model, sizes = problem.model, problem.cluster_sizes
+        shares = (part["cluster_shares"] @ part["shares"])[0]
+        per_person = np.zeros((model.dimensions, model.dimensions))
+        if model.intercept_dimensions:
+            root = part["intercept_root"] * part["intercept_scale"]
+            per_person = _told_by_class(root, shares, 0.0 if rough else _OUTLYING)
+        if model.item_factor:
+            per_person[0, 0] += _told_by_answers(part, shares, problem.data.variables.category_counts)
+        along, first = per_person.diagonal().copy(), int(model.item_factor)
+        self.axes: tuple[tuple[float, ...], ...] = ()
+        if model.dimensions - first > 1:
+            values, vectors = np.linalg.eigh(per_person[first:, first:])
+            along[first:] = values[-1] if rough else values
+            self.axes = () if rough else tuple(map(tuple, vectors.T.tolist()))
+        self.precision = 1 + along * (sizes @ sizes / sizes.sum() if rough else sizes.max())
+        self.clusters = max(len(sizes), _FEWEST_CLUSTERS)
+
+    def grid(self, error: float) -> Grid:
+        """The grid that should miss the log-likelihood by `error` at most.
+
+        On steps of h, a normal posterior with SD σ is off by a share of up to 2 exp(−2π²σ²/h²),
+        with either sign. About exp(−r²/2) of the clusters lie beyond a reach of r.
+        """
+        reach = ceil(4 * sqrt(2 * log(self.clusters / error))) / 4
+        steps_per_sd = sqrt(log(2 * sqrt(self.clusters) / error) / 2) / pi
+        points = np.fmin(2 * reach * steps_per_sd * np.sqrt(self.precision), _MOST_POINTS)
+        return Grid(tuple(map(ceil, points.tolist())), reach, self.axes)
+
+
+def _told_by_class(root: Floats, shares: Floats, distance: float) -> Floats:
+    """The information about z in one person's class, for clusters up to `distance` SDs out."""
+    if distance:
+        gain = distance * np.linalg.norm(root - shares @ root, axis=1)
+        shares = np.minimum(shares * np.exp(np.minimum(gain, 100.0)), 1 / len(shares))
+        shares /= shares.sum()
+    centred = root - shares @ root
+    return centred.T * shares @ centred
+
+
+def _told_by_answers(part: dict[str, Floats], shares: Floats, sizes: tuple[int, ...]) -> float:
+    """The information about z[0] in the answers of one person whose class is known."""
+    on_items, on_continuous = np.split((part["loadings"] * part["factor_sd"]) ** 2, [len(sizes)])
+    cubes = (part["items"] ** 3 @ shares).reshape(len(part["means"]), -1).mean(axis=0)
+    precisions = (np.exp(-part["log_variances"]) @ shares).mean(axis=0)
+    # An ordered item with probabilities p tells (1 − Σp³)/3 about a shift of its logits.
+    return (on_items.sum() - on_items.repeat(sizes) @ cubes) / 3 + on_continuous @ precisions
