@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.data.dataset import Variables
 from mlca.engine.coordinates import FLOOR, Coordinates
-from mlca.engine.simd.storage import indices
+from mlca.engine.simd.storage import Indices, indices
 from mlca.model.restrictions import restriction_pattern
 from mlca.model.specification import Model
 
@@ -17,6 +18,30 @@ from mlca.model.specification import Model
 MEASUREMENT = ("items", "means", "log_variances")
 # A variance below this share of its indicator's total variance has collapsed.
 _LEAST_VARIANCE = 1e-5
+
+
+class Plan(NamedTuple):
+    """A chart as the kernels read it: each natural array's start, followed by its shape.
+
+    first_entry  (groups × items + 1,) where each item's categories begin in `items`
+    lowest       (coordinates,) below which a start has collapsed
+    """
+
+    items: tuple[int, ...]
+    means: tuple[int, ...]
+    log_variances: tuple[int, ...]
+    shares: tuple[int, ...]
+    slopes: tuple[int, ...]
+    cluster_shares: tuple[int, ...]
+    cluster_slopes: tuple[int, ...]
+    intercept_root: tuple[int, ...]
+    intercept_scale: tuple[int, ...]
+    loadings: tuple[int, ...]
+    factor_sd: tuple[int, ...]
+    factor_means: tuple[int, ...]
+    factor_slopes: tuple[int, ...]
+    first_entry: Indices
+    lowest: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +52,7 @@ class Chart:
     spans: dict[str, slice]
     coordinates: Coordinates
     size: int
+    category_counts: tuple[int, ...]
 
     @cached_property
     def roots(self) -> int:
@@ -39,10 +65,12 @@ class Chart:
         return np.repeat(np.arange(len(simplex) - 1), np.diff(simplex))
 
     @cached_property
-    def lowest(self) -> Floats:
+    def plan(self) -> Plan:
         lowest = np.full(self.size, -np.inf)
         lowest[self.driving("log_variances")] = np.log(_LEAST_VARIANCE)
-        return lowest
+        places = {name: (span.start, *map(int, self.shapes[name])) for name, span in self.spans.items()}
+        first_entry = indices(np.cumsum((0, *self.category_counts * self.shapes["means"][0])))
+        return Plan(**places, first_entry=first_entry, lowest=lowest)
 
     def sources(self, name: str) -> Integers:
         """The coordinate behind each element of a natural array, or −1."""
@@ -155,7 +183,7 @@ def chart_for(model: Model, variables: Variables, hold_measurement: bool = False
     coordinates = Coordinates(
         indices(simplex), source, constant, indices(borrow), np.zeros(0), measuring
     )
-    return Chart(shapes, spans, coordinates, size)
+    return Chart(shapes, spans, coordinates, size, variables.category_counts)
 
 
 def _natural_shapes(model: Model, variables: Variables) -> dict[str, tuple[int, ...]]:

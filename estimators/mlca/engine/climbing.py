@@ -40,7 +40,7 @@ class Climber:
         leaders, sets = merged(problem, climbs)
         reached = self.from_near(climbs.points[leaders])
         climbs.ticks[leaders] += reached.ticks
-        return Climbs(reached.points[sets], reached.values[sets], climbs.ticks, reached.outcomes[sets])
+        return reached.part(sets)._replace(ticks=climbs.ticks)
 
     def from_near(self, starts: Floats) -> Climbs:
         """Climb from points that are already shaped, of which the first is the best."""

@@ -1,5 +1,6 @@
 """From the leading starts to one accurate maximum."""
 
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Points, Quadrature, adaptive_as_fine_as
 from mlca.engine.resolution import Ladder, blur
-from mlca.engine.simd.storage import WIDTH, floats
+from mlca.engine.simd.storage import WIDTH
 
 _POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=2000)
 _FINISH = Effort(warm_up=0, tolerance=1e-8, ticks=300)
@@ -59,7 +60,7 @@ def _polish(problem: Problem, climbs: Climbs) -> Summit | None:
         return None
     best = _extended(problem, ORIGIN, polished.part(slice(winner, winner + 1)), _POLISH)
     climbs.values[leaders[winner % len(leaders)]] = best.values[0]
-    return _summit(problem, best, ORIGIN, ORIGIN)
+    return _summit(problem, best, ORIGIN)
 
 
 def _refine(problem: Problem, climbs: Climbs) -> Summit | None:
@@ -94,7 +95,7 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
         reached = problem.climb(rule, point, _FINISH._replace(ticks=_TRIAL_TICKS), pooled=True)
         ahead = SAME_MAXIMUM if reached.outcomes[0] == CONVERGED else -10 * SAME_MAXIMUM
         if reached.values[0] < to_beat + ahead:
-            return _summit(problem, reached, rule, rule)
+            return _summit(problem, reached, rule)
         summit = _summit(problem, reached, rule, finer)
         if summit and summit.quadrature_error <= ladder.tolerance and not summit.converged:
             summit = _summit(problem, _extended(problem, rule, reached, _FINISH), rule, finer)
@@ -123,18 +124,11 @@ def _extended(problem: Problem, rule: Quadrature, reached: Climbs, effort: Effor
     return reached
 
 
-def _summit(problem: Problem, best: Climbs, rule: Quadrature, finer: Quadrature) -> Summit | None:
-    """The log-likelihood is that of the `finer` rule."""
-    point, pooled = best.points[0], rule != ORIGIN
-    if not np.isfinite(best.values[0]):
+def _summit(problem: Problem, best: Climbs, rule: Quadrature, finer: Quadrature | None = None) -> Summit | None:
+    """The log-likelihood is that of the `finer` rule, if there is one."""
+    point, value, loglik = best.points[0], float(best.values[0]), float(best.logliks[0])
+    error = problem.loglik(finer, point) - loglik if finer and isfinite(value) else 0.0
+    if not isfinite(value + error):
         return None
-    space = problem.space(rule, pooled)
-    loglik = checked = problem.loglik(space, point)
-    if finer != rule:
-        checked = problem.loglik(problem.likelihood(finer, pooled), point)
-    if not np.isfinite(checked):
-        return None
-    counts, converged = floats(space.at.count)[:, 0].copy(), bool(best.outcomes[0] == CONVERGED)
-    value = best.values[0] + (checked - loglik)
-    points = adaptive_as_fine_as(rule, problem.model)
-    return Summit(point, checked, value, counts, points, abs(checked - loglik), converged)
+    points, converged = adaptive_as_fine_as(rule, problem.model), bool(best.outcomes[0] == CONVERGED)
+    return Summit(point, loglik + error, value + error, best.counts[0], points, abs(error), converged)

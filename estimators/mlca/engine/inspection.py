@@ -1,56 +1,70 @@
 """Evaluate the likelihood from Python, and read off scores and posteriors."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mlca.arrays import Floats
 from mlca.engine.jit import entry, kernel
-from mlca.engine.likelihood import Likelihood, evaluate
+from mlca.engine.likelihood import evaluate
 from mlca.engine.parts import effects
 from mlca.engine.parts.block import Cells, Extras
 from mlca.engine.parts.clusters import Clusters
+from mlca.engine.simd.arena import Arena, cleared
 from mlca.engine.simd.elementary import TINY, exp
-from mlca.engine.simd.lanes import as_lanes, lane_of, spread, sum_across
-from mlca.engine.simd.storage import LaneArray
+from mlca.engine.simd.lanes import lane_of, spread, sum_across, with_lane
+from mlca.engine.simd.storage import WIDTH, LaneArray
+from mlca.engine.workspace import Given, assemble
+
+EVERY_BLOCK = -1
 
 
 class Findings(NamedTuple):
-    """What `inspect` writes, from the first lane. Arrays with no rows are skipped.
+    """What `inspect` writes. Arrays with no rows are skipped.
 
-    loglik (steps,); scores (steps, coordinates); pairs (cells, M, T);
-    effects (clusters, M + D): P(m), then the mean of z
+    loglik (steps,); gradients (steps, lanes, coordinates), for as many lanes as there is room;
+    scale (coordinates,); pairs (cells, M, T); effects (clusters, M + D): P(m), then the mean of z
     """
 
     loglik: Floats
-    scores: Floats
-    pairs: Floats
-    effects: Floats
+    gradients: Floats = np.empty((0, 0, 0))
+    scale: Floats = np.empty(0)
+    pairs: Floats = np.empty((0, 0, 0))
+    effects: Floats = np.empty((0, 0))
 
 
 @entry
 def inspect(
-    stored: Likelihood, extras: Extras, first: int, stride: int, recentre: bool, found: Findings
+    arena: Arena, given: Given, extras: Extras, points: Floats, first: int, found: Findings
 ) -> None:
-    """Evaluate `stride` blocks at a time from block `first`. Posteriors need a stride of 1."""
-    model, slack = as_lanes(stored), effects.SLACK if recentre else np.inf
-    # A literal argument would make numba compile a second copy of `evaluate`.
-    warming: Any = np.bool_(False)
+    """Evaluate one block a step from block `first` or, if that is `EVERY_BLOCK`, all of them.
+
+    `points` is (steps or 1, lanes or 1, coordinates). Only the first may move the nodes.
+    """
+    model, blocks = assemble(given, arena, len(found.pairs) > 0), len(given.layout.cell_start) - 1
+    if not cleared(arena):
+        return
+    at, pooled = model.at, model.nodes.rule.pooled
+    if extras is not None:
+        effects.reset_nodes(model.nodes, spread(0.0) < 1.0)
     for step in range(len(found.loglik)):
-        block = first + step * stride
-        loglik, _ = evaluate(model, extras, block, block + stride, slack, warming)
+        if step < len(points):
+            for lane in range(WIDTH):
+                point = points[step, lane % points.shape[1]]
+                for i in range(len(point)):
+                    at.point[i] = with_lane(at.point[i], lane, point[i])
+        block, last = (0, blocks) if first == EVERY_BLOCK else (first + step, first + step + 1)
+        slack = np.inf if 0 < step < len(points) else effects.SLACK
+        # Not the literal False, for which numba would compile a second copy of `evaluate`.
+        loglik, _ = evaluate(model, extras, block, last, slack, step < 0)
         found.loglik[step] = lane_of(loglik, 0)
-        for i in range(found.scores.shape[1]):
-            found.scores[step, i] = lane_of(model.at.gradient[i], 0)
+        for lane in range(found.gradients.shape[1]):
+            for i in range(len(at.point)):
+                found.gradients[step, lane, i] = lane_of(at.gradient[i], lane)
+        for i in range(len(found.scale)):
+            found.scale[i] = lane_of(at.scale[i], 0)
         if len(found.pairs):
-            _read_persons(
-                model.cells,
-                model.clusters,
-                model.classes.prior,
-                model.nodes.rule.pooled,
-                block,
-                found.pairs,
-            )
+            _read_persons(model.cells, model.clusters, model.classes.prior, pooled, block, found.pairs)
             _read_cluster(model.clusters, model.nodes, block, found.effects)
 
 

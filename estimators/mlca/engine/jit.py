@@ -21,6 +21,9 @@ from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from platformdirs import user_cache_path
 
+from mlca.engine.simd.storage import WIDTH
+from mlca.model.specification import MAX_CLASSES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without numba's reference counting, which would
@@ -62,19 +65,13 @@ class _CompactCompiler(CompilerBase):
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    options = {"no_cpython_wrapper": True, "pipeline_class": _CompactCompiler, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(pipeline_class=_CompactCompiler, **_INTERNAL)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each kernel that calls it."""
-    options = {
-        "no_cpython_wrapper": True,
-        "forceinline": True,
-        "pipeline_class": _CompactCompiler,
-        **_OPTIONS,
-    }
-    return cast(Function, numba.njit(**options)(function))
+    compile_inline = numba.njit(forceinline=True, pipeline_class=_CompactCompiler, **_INTERNAL)
+    return cast(Function, compile_inline(function))
 
 
 def per_class_count(function: Function) -> Function:
@@ -112,7 +109,7 @@ def entry(function: Function) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        variant = "lean" if any(argument is None for argument in arguments) else "full"
+        variant = "lean" if type(None) in map(type, arguments) else "full"
         if variant not in loaded:
             with _compiling:
                 _load_or_compile(dispatcher, arguments, variant)
@@ -168,7 +165,7 @@ def cache_folder() -> Path | None:
     """A private, writable folder for this code on this kind of processor, if there is one.
 
     numba notices changes only in the file of the cached function, not in those that it calls,
-    so the folder's name depends on every source file of the engine.
+    so the folder's name depends on every source file that holds kernels, and on their constants.
     """
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.rglob("*.py")):
@@ -177,7 +174,7 @@ def cache_folder() -> Path | None:
             digest.update(text)
     processor = (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
     chosen = [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES")]
-    digest.update(repr((__file__, sys.version, numba.__version__, processor, chosen)).encode())
+    digest.update(repr((__file__, sys.version, numba.__version__, processor, chosen, WIDTH, MAX_CLASSES)).encode())
     user = os.getuid() if hasattr(os, "getuid") else None
     for root in (
         Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "mlca",

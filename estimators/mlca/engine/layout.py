@@ -1,7 +1,6 @@
 """Rows collapsed into cells, and cells arranged in blocks, for the likelihood."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ _MOST_SHARED_CELLS = 50_000
 _LEAST_COUNT = 1e-30
 
 
-@dataclass(frozen=True, eq=False)
-class Profiles:
+class Profiles(NamedTuple):
     """Each block's distinct rows of covariates. `of` counts them within the block."""
 
     start: Indices
@@ -34,8 +32,7 @@ class Profiles:
     of: Indices
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(NamedTuple):
     """Arrays for `Cells`, `Membership` and `Clusters`. Clusters keep the order of their codes."""
 
     cell_of_row: Integers
@@ -110,17 +107,17 @@ def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) ->
     upper_design = data.design(model.cluster_class_covariates)[leaders]
     factor_design = data.design(model.item_factor_covariates)[leaders]
 
-    groups = data.item_groups(model.group if model.free_items else None)[cell_rows]
+    groups = indices(data.item_groups(model.group if model.free_items else None)[cell_rows])
     rebuilt = len(cell_start) - 1 if model.item_factor or purpose == "scores" else 1
-    responses, sizes_of_items = data.responses[cell_rows], data.variables.category_counts
+    responses = np.ascontiguousarray(data.responses[cell_rows], np.int16)
     return Layout(
         cell_of_row=cell_of_row,
         cell_start=cell_start,
         cell_count=count,
         responses=responses,
-        lookup=build_lookup(responses, groups, sizes_of_items, len(count) / rebuilt),
+        lookup=build_lookup(responses, groups, data.variables.category_counts, len(count) / rebuilt),
         measurements=scaling.standardise(data.measurements[cell_rows]),
-        groups=indices(groups),
+        groups=groups,
         profiles=_profiles(design[cell_rows], cell_block, count),
         cluster_start=_starts(cluster_block),
         cluster_profiles=_profiles(

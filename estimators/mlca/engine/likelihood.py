@@ -118,8 +118,7 @@ def _mix_on_own_nodes(model: Likelihood, extras: Extras, block: int, slack: floa
         if len(model.measurement.factor.value):
             factor.place_factor(model.measurement.factor, nodes.z, block)
         measure(model.measurement, cells, extras, block, len(node) > 0)
-        if len(lower.expected):
-            intercepts.place_intercepts(model.intercepts, nodes.z)
+        intercepts.place_intercepts(model.intercepts, nodes.z)
         for q in range(len(node)):
             node[q] = nodes.log_prior[q]
         one_cluster.ascend_cluster(cells, lower, model.intercepts.odds, node, block)

@@ -10,13 +10,13 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.engine.coordinates import Evaluation
-from mlca.engine.jit import entry, kernel
-from mlca.engine.likelihood import Likelihood, evaluate
+from mlca.engine.jit import entry, inlined, kernel
+from mlca.engine.likelihood import evaluate
 from mlca.engine.parts.block import Extras
-from mlca.engine.parts.effects import SLACK, Nodes
+from mlca.engine.parts.effects import SLACK, reset_nodes
+from mlca.engine.simd.arena import Arena, cleared, take
 from mlca.engine.simd.lanes import (
     any_lane,
-    as_lanes,
     lane_of,
     maximum,
     minimum,
@@ -25,6 +25,7 @@ from mlca.engine.simd.lanes import (
     with_lane,
 )
 from mlca.engine.simd.storage import WIDTH, LaneArray, Lanes, Mask
+from mlca.engine.workspace import Given, assemble
 
 CONVERGED, EXHAUSTED, FAILED, COLLAPSED = range(4)
 _SUFFICIENT_GAIN = 1e-4
@@ -42,64 +43,75 @@ class Effort(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """point, gradient, scale, direction (coordinates,); steps, changes (pairs, coordinates);
-    curvature, share (pairs,); job (lanes,); lowest (coordinates,) below which a start collapses
+    """The last accepted point and what was found there, and the steps that led to it.
+
+    steps, changes (pairs, coordinates); curvature, share (pairs,); the others (coordinates,)
     """
 
     point: LaneArray
     gradient: LaneArray
     scale: LaneArray
+    count: LaneArray
     direction: LaneArray
     steps: LaneArray
     changes: LaneArray
     curvature: LaneArray
     share: LaneArray
-    job: Integers
-    lowest: Floats
 
 
 class Climbs(NamedTuple):
-    """One row per start. `points` holds the starts, and then where they ended."""
+    """One row per start. `points` holds the starts, and then where they ended.
+
+    `values` are what was maximised: `logliks`, plus the log prior if there is one. `counts` are the
+    expected persons behind each coordinate.
+    """
 
     points: Floats
+    counts: Floats
     values: Floats
+    logliks: Floats
     ticks: Integers
     outcomes: Integers
 
-    def part(self, rows: slice) -> "Climbs":
-        return Climbs(self.points[rows], self.values[rows], self.ticks[rows], self.outcomes[rows])
+    @classmethod
+    def from_starts(cls, starts: Floats) -> "Climbs":
+        n = len(starts)
+        numbers, tallies = np.empty((2, n)), np.empty((2, n), np.int64)
+        return cls(np.array(starts, order="C"), np.empty(starts.shape), *numbers, *tallies)
+
+    def part(self, rows: slice | Integers) -> "Climbs":
+        return Climbs._make([column[rows] for column in self])
 
 
 @entry
-def climb(
-    stored: Likelihood, extras: Extras, stored_memory: Memory, effort: Effort, climbs: Climbs
-) -> None:
+def climb(arena: Arena, given: Given, extras: Extras, effort: Effort, pairs: int, climbs: Climbs) -> None:
     """Maximise from each start. With a pooled rule all lanes work on one start at a time."""
-    model, memory = as_lanes(stored), as_lanes(stored_memory)
-    at, job, blocks = model.at, memory.job, len(model.cells.start) - 1
+    # A literal argument would make numba compile a second copy of the kernel that it goes to.
+    first: Any = np.intp(0)
+    model, memory = assemble(given, arena, first > 0), _memory(arena, climbs.points.shape[1], pairs)
+    if not cleared(arena):
+        return
+    at, blocks = model.at, len(model.cells.start) - 1
     adaptive, pooled = model.nodes.rule.adaptive, model.nodes.rule.pooled
     slack = SLACK if pooled else _SEARCH_SLACK
     roots = int(model.coordinates.simplex[-1])
     age, value, calm, doubt = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     step, slope, stretch = spread(1.0), spread(0.0), spread(1.0)
-    job[:] = -1
-    # A literal argument would make numba compile a second copy of `evaluate`.
-    first: Any = np.intp(0)
+    job, kept_loglik = spread(-1.0), spread(0.0)
     waiting, newest = 0, 0
     while True:
-        busy = False
         for lane in range(WIDTH):
             # Spare lanes begin with a copy of a start, so that they compute with sane numbers.
-            if job[lane] < 0 and (waiting < len(climbs.points) or lane_of(age, lane) == 0):
-                start = min(waiting, len(climbs.points) - 1)
-                _load(climbs.points[start], lane, at.point, memory, model.nodes)
+            if lane_of(job, lane) < 0 and (waiting < len(climbs.points) or lane_of(age, lane) == 0):
+                _load(climbs.points[min(waiting, len(climbs.points) - 1)], lane, at.point, memory)
                 age = with_lane(age, lane, 0.0)
                 if waiting < len(climbs.points):
-                    job[lane] = waiting
+                    job = with_lane(job, lane, waiting)
                     waiting += not pooled or lane == WIDTH - 1
-            busy = busy or job[lane] >= 0
-        if not busy:
+        if not any_lane(job >= 0.0):
             return
+        if extras is not None and any_lane(age < 1.0):
+            reset_nodes(model.nodes, age < 1.0)
 
         warming, young = age < effort.warm_up, age <= effort.warm_up
         # A fresh lane is not in a line search: it takes whatever it finds at its point.
@@ -108,6 +120,7 @@ def climb(
         gain, foreseen = loglik + log_prior - value, step * slope
         accepted = fresh | (gain >= _SUFFICIENT_GAIN * foreseen)
         value = where(accepted, loglik + log_prior, value)
+        kept_loglik = where(accepted, loglik, kept_loglik)
         newest = (newest + 1) % len(memory.steps)
         ratio = _remember(at, memory, newest, accepted, accepted & ~fresh)
         curved = ratio > 0.0
@@ -130,35 +143,46 @@ def climb(
         lowest, stride = spread(np.inf), where(doubt > 0.0, 0.0, step)
         for i in range(len(at.point)):
             at.point[i] = where(warming, at.em[i], memory.point[i] + stride * memory.direction[i])
-            lowest = minimum(memory.point[i] - memory.lowest[i], lowest)
+            lowest = minimum(memory.point[i] - given.plan.lowest[i], lowest)
         outcome = where(age >= effort.ticks, EXHAUSTED, -1.0)
         outcome = where(calm >= 2.0, CONVERGED, outcome)
         outcome = where(lowest < 0.0, COLLAPSED, outcome)
         outcome = where(abs(value) + abs(slope) < np.inf, outcome, FAILED)
         for lane in range(WIDTH):
-            if job[lane] >= 0 and lane_of(outcome, lane) >= 0:
+            start = int(lane_of(job, lane))
+            if start >= 0 and lane_of(outcome, lane) >= 0:
                 for i in range(len(at.point)):
-                    climbs.points[job[lane], i] = lane_of(memory.point[i], lane)
-                climbs.values[job[lane]] = lane_of(value, lane)
-                climbs.ticks[job[lane]] = lane_of(age, lane)
-                climbs.outcomes[job[lane]] = lane_of(outcome, lane)
-                job[lane] = -1
+                    climbs.points[start, i] = lane_of(memory.point[i], lane)
+                    climbs.counts[start, i] = lane_of(memory.count[i], lane)
+                climbs.values[start] = lane_of(value, lane)
+                climbs.logliks[start] = lane_of(kept_loglik, lane)
+                climbs.ticks[start] = lane_of(age, lane)
+                climbs.outcomes[start] = lane_of(outcome, lane)
+                job = with_lane(job, lane, -1.0)
+
+
+@inlined
+def _memory(arena: Arena, size: int, pairs: int) -> Memory:
+    return Memory(
+        point=take(arena, size),
+        gradient=take(arena, size),
+        scale=take(arena, size),
+        count=take(arena, size),
+        direction=take(arena, size),
+        steps=take(arena, pairs, size),
+        changes=take(arena, pairs, size),
+        curvature=take(arena, pairs),
+        share=take(arena, pairs),
+    )
 
 
 @kernel
-def _load(start: Floats, lane: int, trial: LaneArray, memory: Memory, nodes: Nodes) -> None:
+def _load(start: Floats, lane: int, trial: LaneArray, memory: Memory) -> None:
     """Put a start in a lane, and forget what the lane has learnt."""
     for i in range(len(trial)):
         trial[i] = with_lane(trial[i], lane, start[i])
     for pair in range(len(memory.curvature)):
         memory.curvature[pair] = with_lane(memory.curvature[pair], lane, 0.0)
-    centre, root = nodes.centre, nodes.root
-    for j in range(centre.shape[0]):
-        for m in range(centre.shape[1]):
-            for d in range(centre.shape[2]):
-                centre[j, m, d] = with_lane(centre[j, m, d], lane, 0.0)
-                for e in range(d + 1):
-                    root[j, m, d, e] = with_lane(root[j, m, d, e], lane, 1.0 * (d == e))
 
 
 @kernel
@@ -179,6 +203,7 @@ def _remember(at: Evaluation, memory: Memory, newest: int, accepted: Mask, paire
         memory.point[i] = where(accepted, at.point[i], memory.point[i])
         memory.gradient[i] = where(accepted, at.gradient[i], memory.gradient[i])
         memory.scale[i] = where(accepted, at.scale[i], memory.scale[i])
+        memory.count[i] = where(accepted, at.count[i], memory.count[i])
     useful = (product > 1e-8 * size) & (size > 1e-100)
     memory.curvature[newest] = where(useful, 1.0 / product, 0.0)
     return where(useful, product / size, 0.0)

@@ -1,9 +1,7 @@
 """One model on one data set: the Python side of the kernels."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,39 +10,21 @@ from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
 from mlca.engine.cost import cycles
-from mlca.engine.inspection import Findings, inspect
+from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
 from mlca.engine.layout import Layout, Purpose, arrange
-from mlca.engine.likelihood import Likelihood
 from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort, climb
 from mlca.engine.quadrature import Quadrature, rule_for
 from mlca.engine.scaling import Scaling, scaling_for
-from mlca.engine.simd.storage import WIDTH, floats
+from mlca.engine.simd.arena import with_room
+from mlca.engine.simd.storage import WIDTH
 from mlca.engine.translation import to_natural, to_parameters
-from mlca.engine.workspace import build_likelihood, build_memory
+from mlca.engine.workspace import Given
 from mlca.model.parameters import Parameters, split_vector
 from mlca.model.specification import Model
 
 # Below this many cycles an evaluation, starting threads costs more than it saves.
 _WORK_FOR_THREADS = 100_000
 _HANDFUL, _NARROW = 10, 0.01
-_SCORES_AT_ONCE = 4_000_000
-_NO_POSTERIORS = (np.empty((0, 0, 0)), np.empty((0, 0)))
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """What the answers say about each person and cluster.
-
-    classes (rows, T); pairs (rows, M, T); cluster_classes (clusters, M); and the empirical Bayes
-    means of the random `intercepts` (clusters, T), against the last class, and of the item
-    `factor` (clusters,). A single-level model has no clusters here.
-    """
-
-    classes: Floats
-    pairs: Floats
-    cluster_classes: Floats
-    intercepts: Floats
-    factor: Floats
 
 
 class Problem:
@@ -60,8 +40,7 @@ class Problem:
         self.data, self.model, self.held = data, model, held
         self.scaling = scaling or scaling_for(data, model, centre_factor=held is None)
         self.chart = chart_for(model, data.variables, held is not None)
-        self._extras = True if model.dimensions or data.variables.continuous else None
-        self._spaces: dict[int, tuple[tuple[Quadrature, bool], Likelihood]] = {}
+        self.extras = True if model.dimensions or data.variables.continuous else None
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -114,18 +93,10 @@ class Problem:
             purpose = "posteriors"
         return arrange(self.data, self.model, self.scaling, purpose)
 
-    def likelihood(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Likelihood:
-        model = self.model
-        nodes = rule_for(rule, model.dimensions, model.item_factor, pooled)
-        return build_likelihood(
-            self.layout("posteriors" if nodes.adaptive else purpose),
-            self.chart,
-            self.coordinates,
-            model,
-            self.data.variables,
-            nodes,
-            purpose,
-        )
+    def given(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Given:
+        nodes = rule_for(rule, self.model.dimensions, self.model.item_factor, pooled)
+        layout = self.layout("posteriors" if nodes.adaptive else purpose)
+        return Given(layout, self.chart.plan, self.coordinates, nodes)
 
     def parameters(self, points: Floats) -> Parameters:
         natural = self.chart.natural(points)
@@ -150,35 +121,24 @@ class Problem:
         assert self.data.clusters is not None
         return np.bincount(self.data.clusters, self.data.counts)
 
-    def space(self, rule: Quadrature, pooled: bool = False, thread: int = 0) -> Likelihood:
-        """A `likelihood` that is kept for this problem's next use of the same rule."""
-        if thread not in self._spaces or self._spaces[thread][0] != (rule, pooled):
-            self._spaces[thread] = (rule, pooled), self.likelihood(rule, pooled)
-        return self._spaces[thread][1]
-
     def climb(
         self, rule: Quadrature, starts: Floats, effort: Effort, threads: int = 1, pooled: bool = False
     ) -> Climbs:
         """Maximise from each start. One that fails, or whose variance collapses, ends at −∞."""
-        n = len(starts)
-        climbs = Climbs(np.array(starts, order="C"), np.empty(n), *np.empty((2, n), np.int64))
+        n, climbs, given = len(starts), Climbs.from_starts(starts), self.given(rule, pooled)
         # A longer memory saves evaluations, and is worth its cost where they are dear.
-        dear = self.model.dimensions or len(self.layout().cell_count) > 20 * self.chart.size
-        pairs = 24 if dear else 8
-
-        def run(thread: int) -> None:
-            share = climbs.part(slice(n * thread // threads, n * (thread + 1) // threads))
-            space = self.space(rule, pooled, thread)
-            climb(space, self._extras, build_memory(self.chart, pairs), effort, share)
-
+        dear = self.model.dimensions or len(given.layout.cell_count) > 20 * self.chart.size
+        run = partial(with_room, climb, given, self.extras, effort, 24 if dear else 8)
         threads = min(threads, n if pooled else -(-n // WIDTH))
         if threads == 1 or cycles(self.layout(), self.model, rule) < _WORK_FOR_THREADS:
-            threads = 1
-            run(0)
+            run(climbs)
         else:
+            shares = [slice(n * k // threads, n * (k + 1) // threads) for k in range(threads)]
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, range(threads)))
-        climbs.values[:] += self.constant
+                list(pool.map(run, map(climbs.part, shares)))
+        if self.constant:
+            climbs.values[:] += self.constant
+            climbs.logliks[:] += self.constant
         if self.chart.driving("log_variances").size and self.model.classes > 1:
             climbs.outcomes[self._spurious(climbs.points)] = COLLAPSED
         climbs.values[climbs.outcomes >= FAILED] = -np.inf
@@ -193,47 +153,7 @@ class Problem:
             shares = (part["cluster_shares"] @ part["shares"])[:, 0]
             return (narrow & (shares * self.data.n < _HANDFUL * logs.shape[1])).any(axis=1)
 
-    def loglik(self, space: Likelihood, points: Floats, recentre: bool = True) -> float:
-        """Evaluate at one point, or at one per lane; the rest is then read from `space.at`."""
-        floats(space.at.point)[:] = np.atleast_2d(points).T
-        found = Findings(np.empty(1), np.empty((1, 0)), *_NO_POSTERIORS)
-        inspect(space, self._extras, 0, len(space.cells.start) - 1, recentre, found)
+    def loglik(self, rule: Quadrature, point: Floats, pooled: bool = True) -> float:
+        found, given = Findings(np.empty(1)), self.given(rule, pooled)
+        with_room(inspect, given, self.extras, np.array([[point]]), EVERY_BLOCK, found)
         return float(found.loglik[0]) + self.constant
-
-    def scores(self, point: Floats, rule: Quadrature) -> Iterator[tuple[slice, Floats]]:
-        """The gradient of each independent unit's log-likelihood, some units at a time."""
-        space = self.likelihood(rule, True, "scores")
-        space = space._replace(coordinates=self.coordinates._replace(pseudo=np.zeros(0)))
-        floats(space.at.point)[:] = point[:, None]
-        units, at_once = len(space.cells.start) - 1, _SCORES_AT_ONCE // max(len(point), 1) + 1
-        for first in range(0, units, at_once):
-            n = min(at_once, units - first)
-            found = Findings(np.empty(n), np.empty((n, len(point))), *_NO_POSTERIORS)
-            inspect(space, self._extras, first, 1, True, found)
-            yield slice(first, first + n), found.scores
-
-    def posterior(self, parameters: Parameters, rule: Quadrature) -> Posterior:
-        model, layout = self.model, self.layout("posteriors")
-        natural = to_natural(parameters, self.chart, self.scaling)
-        space = self.likelihood(rule, True, "posteriors")
-        floats(space.at.point)[:] = self.chart.point(natural)[:, None]
-        clusters, upper = len(layout.cluster_profiles.of), model.cluster_classes
-        found = Findings(
-            loglik=np.empty(layout.blocks),
-            scores=np.empty((layout.blocks, 0)),
-            pairs=np.zeros((len(layout.cell_count), upper, model.classes)),
-            effects=np.zeros((clusters, upper + model.dimensions)),
-        )
-        inspect(space, self._extras, 0, 1, True, found)
-        cluster_classes, z = found.effects[:, :upper], found.effects[:, upper:]
-        intercepts, factor = np.zeros((clusters, model.classes)), np.zeros(clusters)
-        if model.intercept_dimensions:
-            part = split_vector(natural, self.chart.shapes)
-            intercepts = z @ (part["intercept_root"] * part["intercept_scale"]).T
-        if model.item_factor:
-            design = self.data.design(model.item_factor_covariates)[self.data.cluster_rows]
-            factor = cluster_classes @ parameters.factor_means + design @ parameters.factor_slopes
-            factor += parameters.factor_sd * z[:, 0]
-        pairs = found.pairs.take(layout.cell_of_row, axis=0)
-        classes = pairs[:, 0] if upper == 1 else found.pairs.sum(1).take(layout.cell_of_row, axis=0)
-        return Posterior(classes, pairs, cluster_classes, intercepts - intercepts[:, -1:], factor)

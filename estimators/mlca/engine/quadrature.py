@@ -9,7 +9,7 @@ import numpy as np
 
 from mlca.arrays import Floats
 from mlca.engine.parts.effects import Rule
-from mlca.engine.simd.storage import WIDTH, floats, lane_array
+from mlca.engine.simd.storage import WIDTH
 from mlca.model.specification import Model
 
 MAX_NODES = 1_000_000
@@ -109,7 +109,7 @@ def check_points(model: Model, points: Points) -> Points:
 @lru_cache(maxsize=32)
 def rule_for(quadrature: Quadrature, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
     if not dimensions:
-        return Rule(lane_array(0, 0), lane_array(0), lane_array(0), 1, False, False)
+        return Rule(np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False)
     sizes, lanes = quadrature.counts(dimensions), WIDTH if pooled else 1
     grid, own = quadrature if isinstance(quadrature, Grid) else None, slice(int(item_factor), None)
     axes = [_axis(size, grid.reach if grid else 0.0) for size in sizes]
@@ -127,8 +127,8 @@ def rule_for(quadrature: Quadrature, dimensions: int, item_factor: bool, pooled:
     log_weights -= np.log(np.exp(log_weights).sum())
 
     def dealt(values: Floats) -> Floats:
-        array = lane_array(count, *values.shape[1:])
-        floats(array)[:] = np.moveaxis(values.reshape(lanes, *array.shape), 0, -1)
+        array = np.empty((count, *values.shape[1:], WIDTH))
+        array[:] = np.moveaxis(values.reshape(lanes, *array.shape[:-1]), 0, -1)
         return array
 
     return Rule(

@@ -1,5 +1,7 @@
 """Which rule to use at each stage: a shared grid where that is cheaper, else adaptive nodes."""
 
+from itertools import pairwise
+
 from mlca.arrays import Floats
 from mlca.engine.cost import cycles, fits_in_memory
 from mlca.engine.grids import Sharpness
@@ -75,6 +77,21 @@ class Ladder:
 
 
 
+
+
+def checked_rule(problem: Problem, point: Floats, points: Points) -> Quadrature:
+    """A grid that passes its check at `point` and is cheaper than `points`, or else those."""
+    model, layout = problem.model, problem.layout()
+    if not model.dimensions:
+        return points
+    sharpness, tolerance = Sharpness(problem, point), quadrature_tolerance(model.dimensions)
+    grids = [for_pooling(sharpness.grid(tolerance / _TIGHTER**n), model) for n in range(_GRIDS_TRIED + 1)]
+    for grid, finer in pairwise(grids):
+        if cycles(layout, model, grid) > cycles(layout, model, points) or not fits_in_memory(layout, model, finer, True):
+            break
+        if abs(problem.loglik(finer, point) - problem.loglik(grid, point)) <= tolerance:
+            return grid
+    return points
 
 
 def _beats(problem: Problem, grid: Quadrature, adaptive: Points, by: float = 1.0) -> bool:

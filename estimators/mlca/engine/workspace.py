@@ -1,182 +1,180 @@
-"""Working memory for the likelihood and the optimiser. Each thread has its own."""
+"""Working memory, laid out inside a kernel: in Python that would take longer than a small fit."""
 
-from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from mlca.data.dataset import Variables
-from mlca.engine.chart import Chart
+from mlca.engine.chart import Plan
 from mlca.engine.coordinates import Coordinates, Evaluation
-from mlca.engine.layout import Layout, Profiles, Purpose
+from mlca.engine.jit import inlined, kernel
+from mlca.engine.layout import Layout, Profiles
 from mlca.engine.likelihood import Likelihood
-from mlca.engine.optimiser import Memory
-from mlca.engine.parts import categorical, continuous, effects, membership
+from mlca.engine.parts import categorical, continuous, effects
 from mlca.engine.parts.block import Cells, Values
 from mlca.engine.parts.clusters import Clusters
 from mlca.engine.parts.factor import Factor
 from mlca.engine.parts.intercepts import Intercepts
 from mlca.engine.parts.measurement import Measurement
-from mlca.engine.simd.storage import WIDTH, Indices, LaneArray, floats, indices, lane_array
-from mlca.model.specification import Model
+from mlca.engine.parts.membership import Membership
+from mlca.engine.simd.arena import Arena, take, view
+from mlca.engine.simd.storage import Indices
 
 _CLUSTERS_PER_BATCH = 64
 
 
-class _Arena:
-    """Hands out small arrays from one allocation, which is quicker and kinder to the cache."""
+class Given(NamedTuple):
+    """All that a kernel reads: the data, the model and the rule, whose arrays end in a lane axis."""
 
-    def __init__(self) -> None:
-        self._free = lane_array(0)
-
-    def __call__(self, *shape: int) -> LaneArray:
-        size = prod(shape)
-        if size > len(self._free):
-            if size > 512:
-                return lane_array(*shape)
-            self._free = lane_array(1024)
-        taken, self._free = self._free[:size], self._free[size:]
-        return taken.reshape(shape)
+    layout: Layout
+    plan: Plan
+    coordinates: Coordinates
+    rule: effects.Rule
 
 
-def build_likelihood(
-    layout: Layout,
-    chart: Chart,
-    coordinates: Coordinates,
-    model: Model,
-    variables: Variables,
-    rule: effects.Rule,
-    purpose: Purpose,
-) -> Likelihood:
-    new = _Arena()
-    sums = new(3, len(coordinates.source))
-    part = {
-        name: Values(*sums[:, span].reshape(3, *chart.shapes[name]))
-        for name, span in chart.spans.items()
-    }
-    classes, upper, dimensions = model.classes, model.cluster_classes, model.dimensions
-    multilevel, intercepts = model.family > 1, model.intercept_dimensions > 0
-    cells, n_clusters = _largest(layout.cell_start), len(layout.cluster_profiles.of)
-    if not (multilevel or variables.continuous or purpose == "posteriors"):
-        cells = 0
-    points = upper * rule.points if model.item_factor else 1
+@kernel
+def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
+    """Only hands out room, so that an arena that is too small can still count what it lacks."""
+    layout, plan, rule = given.layout, given.plan, given.rule
+    size, natural = len(plan.lowest), len(given.coordinates.source)
+    sums = Values(take(arena, natural), take(arena, natural), take(arena, natural))
+    _, upper, classes = plan.shares
+    dimensions, multilevel = rule.abscissae.shape[1], len(layout.first_member) > 0
+    has_intercepts, has_factor = plan.intercept_scale[1] > 0, plan.factor_sd[1] > 0
+    keeps_densities = multilevel or with_posteriors or layout.measurements.shape[1] > 0
+    cells = _largest(layout.cell_start) * keeps_densities
+    points = upper * rule.points
     nodes = upper * max(len(rule.weights), 1) * multilevel
-    shared, placed = nodes * (not rule.adaptive), nodes * (dimensions > 0)
-    root = new(n_clusters if rule.adaptive else 1, upper, dimensions, dimensions)
-    odds, pull = new(2, placed, classes)
-    floats(odds)[:] = 1.0
-    if dimensions:
-        floats(root)[:] = np.eye(dimensions)[:, :, None]
+    shared, placed = 0 if rule.adaptive else nodes, nodes if dimensions else 0
+    rules, tilted = len(layout.factor_design) if rule.adaptive else 1, shared * has_intercepts
+    points = points if has_factor else 1
+    profiles = _largest(layout.profiles.start)
     return Likelihood(
-        coordinates=coordinates,
-        at=Evaluation(*new(6, chart.size)),
-        natural=Values(*sums),
-        cells=Cells(
+        given.coordinates,
+        Evaluation(
+            point=take(arena, size),
+            unit=take(arena, size),
+            gradient=take(arena, size),
+            count=take(arena, size),
+            scale=take(arena, size),
+            em=take(arena, size),
+        ),
+        sums,
+        Cells(
             layout.cell_start,
             layout.cell_count,
             layout.profiles.of,
-            new(points, cells, classes),
-            new(points, cells),
-            new(cells * (shared > 0), classes),
+            density=take(arena, points, cells, classes),
+            offset=take(arena, points, cells),
+            sums=take(arena, cells if shared else 0, classes),
         ),
-        measurement=_measurement(layout, part, variables, points * model.item_factor, new),
-        classes=_membership(layout.profiles, part["shares"], part["slopes"], intercepts, new),
-        cluster_classes=_membership(
-            layout.cluster_profiles, part["cluster_shares"], part["cluster_slopes"], False, new
+        _measurement(given, sums, points * has_factor, arena),
+        _membership(layout.profiles, sums, plan.shares, plan.slopes, has_intercepts, arena),
+        _membership(
+            layout.cluster_profiles, sums, plan.cluster_shares, plan.cluster_slopes, np.bool_(False), arena
         ),
-        clusters=Clusters(
+        Clusters(
             layout.cluster_start,
             layout.cluster_profiles.of,
             layout.first_member,
             layout.member_cell,
             layout.member_count,
-            node=new(min(_largest(layout.cluster_start), _CLUSTERS_PER_BATCH), nodes),
-            term=new(shared, cells),
-            weight=new(shared, cells),
+            node=take(arena, min(_largest(layout.cluster_start), _CLUSTERS_PER_BATCH), nodes),
+            term=take(arena, shared, cells),
+            weight=take(arena, shared, cells),
         ),
-        nodes=effects.Nodes(
-            rule,
-            centre=new(*root.shape[:-1]),
-            root=root,
-            z=new(placed, dimensions),
-            log_prior=new(nodes),
-            work=new(dimensions + 2, dimensions),
+        effects.Nodes(
+            effects.Rule(
+                view(rule.abscissae, 0, rule.abscissae.shape[:-1]),
+                view(rule.weights, 0, rule.weights.shape[:-1]),
+                view(rule.log_weights, 0, rule.log_weights.shape[:-1]),
+                rule.points,
+                rule.pooled,
+                rule.adaptive,
+            ),
+            centre=take(arena, rules, upper, dimensions),
+            root=take(arena, rules, upper, dimensions, dimensions),
+            z=take(arena, placed, dimensions),
+            log_prior=take(arena, nodes),
+            work=take(arena, dimensions + 2, dimensions),
         ),
-        intercepts=Intercepts(
-            part["intercept_root"], part["intercept_scale"], odds, pull, *new(2, shared * intercepts, _largest(layout.profiles.start), classes)
+        Intercepts(
+            _part(sums, plan.intercept_root),
+            _part(sums, plan.intercept_scale),
+            odds=take(arena, placed, classes),
+            pull=take(arena, placed, classes),
+            prior=take(arena, tilted, profiles, classes),
+            observed=take(arena, tilted, profiles, classes),
         ),
     )
 
 
-def build_memory(chart: Chart, pairs: int) -> Memory:
-    vectors = lane_array(4 + 2 * pairs, chart.size)
-    return Memory(
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4 : 4 + pairs],
-        vectors[4 + pairs :],
-        curvature=lane_array(pairs),
-        share=lane_array(pairs),
-        job=np.empty(WIDTH, np.int64),
-        lowest=chart.lowest,
-    )
+@inlined
+def _part(sums: Values, place: tuple[int, ...]) -> Values:
+    start, shape = place[0], place[1:]
+    return Values(view(sums.value, start, shape), view(sums.score, start, shape), view(sums.count, start, shape))
 
 
+@kernel
 def _largest(start: Indices) -> int:
-    return int((start[1:] - start[:-1]).max(initial=0))
+    largest = 0
+    for block in range(len(start) - 1):
+        largest = max(largest, np.intp(start[block + 1] - start[block]))
+    return largest
 
 
+@inlined
 def _membership(
-    profiles: Profiles, shares: Values, slopes: Values, with_expected: bool, new: _Arena
-) -> membership.Membership:
-    upper, classes = shares.value.shape
-    prior, observed = new(2, upper, _largest(profiles.start), classes)
-    expected = new(upper * with_expected, *prior.shape[1:])
-    return membership.Membership(
+    profiles: Profiles,
+    sums: Values,
+    shares: tuple[int, ...],
+    slopes: tuple[int, ...],
+    with_expected: bool,
+    arena: Arena,
+) -> Membership:
+    (_, upper, classes), most = shares, _largest(profiles.start)
+    return Membership(
         profiles.start,
         profiles.design,
         profiles.size,
-        shares,
-        slopes,
-        prior,
-        observed,
-        expected,
+        _part(sums, shares),
+        _part(sums, slopes),
+        prior=take(arena, upper, most, classes),
+        observed=take(arena, upper, most, classes),
+        expected=take(arena, upper * with_expected, most, classes),
     )
 
 
-def _measurement(
-    layout: Layout, part: dict[str, Values], variables: Variables, points: int, new: _Arena
-) -> Measurement:
+@inlined
+def _measurement(given: Given, sums: Values, points: int, arena: Arena) -> Measurement:
     """`points` is zero without an item factor."""
-    groups, indicators, classes = part["means"].value.shape
-    sizes = variables.category_counts * groups if points else ()
-    entries = sum(sizes)
+    layout, plan = given.layout, given.plan
+    _, groups, indicators, classes = plan.means
+    rows, entries = len(layout.lookup.parent), plan.items[1] if points else 0
     return Measurement(
-        items=part["items"],
-        tables=categorical.Tables(layout.lookup, *new(2, len(layout.lookup.parent), classes)),
-        shift=categorical.Shift(
-            first_entry=indices(np.cumsum((0, *sizes))),
-            item=indices([position % len(variables.items) for position in range(len(sizes))]),
-            odds=new(points, len(variables.items)),
-            probability=new(entries, classes),
-            count=new(entries, classes),
-            inverse=new(points, entries, classes),
+        _part(sums, plan.items),
+        categorical.Tables(layout.lookup, take(arena, rows, classes), take(arena, rows, classes)),
+        categorical.Shift(
+            plan.first_entry,
+            odds=take(arena, points, layout.responses.shape[1]),
+            probability=take(arena, entries, classes),
+            count=take(arena, entries, classes),
+            inverse=take(arena, points, entries, classes),
         ),
-        profiles=continuous.Profiles(
+        continuous.Profiles(
             layout.measurements,
             layout.groups,
-            part["means"],
-            part["log_variances"],
-            precision=new(groups, indicators, classes),
+            _part(sums, plan.means),
+            _part(sums, plan.log_variances),
+            precision=take(arena, groups, indicators, classes),
         ),
-        factor=Factor(
-            part["loadings"],
-            part["factor_sd"],
-            part["factor_means"],
-            part["factor_slopes"],
+        Factor(
+            _part(sums, plan.loadings),
+            _part(sums, plan.factor_sd),
+            _part(sums, plan.factor_means),
+            _part(sums, plan.factor_slopes),
             layout.factor_design,
-            *new(2, points),
+            value=take(arena, points),
+            pull=take(arena, points),
         ),
-        shifts=new(indicators),
+        shifts=take(arena, indicators),
     )

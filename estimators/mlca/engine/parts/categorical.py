@@ -41,12 +41,11 @@ class Tables(NamedTuple):
 class Shift(NamedTuple):
     """The item factor's effect at one point.
 
-    first_entry (groups × items + 1,); item (groups × items,); odds (points, items);
+    first_entry (groups × items + 1,); odds (points, items);
     probability, count (entries, T); inverse (points, entries, T)
     """
 
     first_entry: Indices
-    item: Indices
     odds: LaneArray
     probability: LaneArray
     count: LaneArray
@@ -77,9 +76,8 @@ def build_lookup(
     rows = np.empty((n_cells, chunks), np.uint32)
     parent, entries = np.zeros((2, chunks * room + 1), np.uint32)
     children = np.empty((room, n_groups * width * widest), np.uint32)
-    coded = np.array(responses, np.int16, order="C")
     used = _grow_tables(
-        coded, indices(groups), first_entry, bounds, rows, parent, entries, children
+        responses, groups, first_entry, bounds, rows, parent, entries, children
     )
     return Lookup(rows, parent[:used], entries[:used], max(1, _ITEMS_PER_SEGMENT // max(width, 1)))
 
@@ -213,8 +211,10 @@ def shift_items(
     inverse, odds = shift.inverse[point], shift.odds[point]
     for item in range(len(odds)):
         odds[item] = exp(minimum(maximum(loadings[item] * factor, -_LARGEST_SHIFT), _LARGEST_SHIFT))
-    for position in range(len(shift.item)):
-        g = odds[shift.item[position]]
+    item = -1
+    for position in range(len(shift.first_entry) - 1):
+        item = item + 1 if item + 1 < len(odds) else 0
+        g = odds[item]
         first, last = shift.first_entry[position], shift.first_entry[position + 1] - np.uint32(1)
         for t in range(base.shape[1]):
             below, carried = spread(0.0), spread(1.0)
@@ -233,9 +233,9 @@ def unshift_counts(
 ) -> Lanes:
     """Pass the counts at one point back to the base probabilities and loadings; return ∂/∂F."""
     inverse, odds, counts = shift.inverse[point], shift.odds[point], shift.count
-    pull = spread(0.0)
-    for position in range(len(shift.item)):
-        item = shift.item[position]
+    pull, item = spread(0.0), -1
+    for position in range(len(shift.first_entry) - 1):
+        item = item + 1 if item + 1 < len(odds) else 0
         g, slope, curvature = odds[item], spread(0.0), spread(0.0)
         first, last = np.intp(shift.first_entry[position]), shift.first_entry[position + 1] - 1
         for t in range(counts.shape[1]):

@@ -18,7 +18,7 @@ from mlca.engine.simd.lanes import (
     sum_across,
     where,
 )
-from mlca.engine.simd.storage import LaneArray, Lanes
+from mlca.engine.simd.storage import LaneArray, Lanes, Mask
 
 # Nodes stay where they are until the posterior has moved this far, in its standard deviations.
 SLACK = 0.1
@@ -62,6 +62,18 @@ class Nodes(NamedTuple):
     z: LaneArray
     log_prior: LaneArray
     work: LaneArray
+
+
+@kernel
+def reset_nodes(nodes: Nodes, lanes: Mask) -> None:
+    """In these lanes, put every cluster's nodes on the prior."""
+    centre, root = nodes.centre, nodes.root
+    for j in range(centre.shape[0]):
+        for m in range(centre.shape[1]):
+            for d in range(centre.shape[2]):
+                centre[j, m, d] = where(lanes, 0.0, centre[j, m, d])
+                for e in range(d + 1):
+                    root[j, m, d, e] = where(lanes, 1.0 * (d == e), root[j, m, d, e])
 
 
 @kernel

@@ -32,8 +32,9 @@ def place_intercepts(part: Intercepts, z: LaneArray) -> None:
     root, scale = part.root.value, part.scale.value
     for q in range(len(part.odds)):
         # The first class is the reference, so its intercept is zero.
-        part.odds[q, 0] = 1.0
-        for t in range(1, len(root)):
+        for t in range(len(root)):
+            part.odds[q, t] = 1.0
+        for t in range(1, len(root) if len(scale) else 0):
             intercept = spread(0.0)
             for d in range(root.shape[1]):
                 intercept += root[t, d] * scale[d] * z[q, d]

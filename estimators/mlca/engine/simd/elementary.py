@@ -49,7 +49,7 @@ def log(value: Lanes) -> Lanes:
     even = c[0] + q * (c[2] + q * (c[4] + q * (c[6] + q * c[8])))
     odd = c[1] + q * (c[3] + q * (c[5] + q * (c[7] + q * c[9])))
     # The product with zero carries a NaN or an infinity through the bit operations.
-    return e * LOG_2 + (r * (even + s * odd) + 0.0 * value)
+    return r * (even + s * odd) + (e * LOG_2 + 0.0 * value)
 
 
 @inlined

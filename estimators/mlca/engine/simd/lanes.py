@@ -2,7 +2,7 @@
 
 Kernels are written as scalar formulas, and each operation runs on all eight lanes. The compiler
 splits the vector where the processor's registers are narrower. The functions below exist only
-inside kernels; Python sees lanes through `storage`.
+inside kernels.
 """
 
 import operator
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import (
@@ -22,7 +22,7 @@ from numba.extending import (
     type_callable,
 )
 
-from mlca.engine.simd.storage import RECORD, WIDTH
+from mlca.engine.simd.storage import LANE_BYTES, WIDTH
 from mlca.model.specification import MAX_CLASSES
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -30,7 +30,7 @@ _WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 _POSITIONS = ir.VectorType(ir.IntType(32), WIDTH)
 _MANTISSA_BITS = 52
 # Kernels call an intrinsic without its first argument, which no annotation can express.
-_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
+kernel_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
 class LanesType(types.Type):
@@ -242,16 +242,16 @@ def power_of_two(builder: Any, whole: Any) -> Any:
     return builder.bitcast(bits, _DOUBLES)
 
 
-@_intrinsic
+@kernel_intrinsic
 def class_row(typing_context: Any) -> Any:
     """Room on the stack for one value per class."""
     result = types.Array(LANES, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(LANES), MAX_CLASSES))
-        slot.align = RECORD.itemsize
+        slot.align = LANE_BYTES
         array = context.make_array(result)(context, builder)
-        size, stride = (context.get_constant(types.intp, n) for n in (MAX_CLASSES, RECORD.itemsize))
+        size, stride = (context.get_constant(types.intp, n) for n in (MAX_CLASSES, LANE_BYTES))
         data = builder.bitcast(slot, array.data.type)
         context.populate_array(
             array, data=data, shape=[size], strides=[stride], itemsize=stride, meminfo=None
@@ -259,25 +259,3 @@ def class_row(typing_context: Any) -> Any:
         return array._getvalue()
 
     return result(), emit
-
-
-def _lane_type(given: Any) -> Any:
-    if hasattr(given, "instance_class"):
-        return types.BaseTuple.from_types(
-            [_lane_type(part) for part in given], given.instance_class
-        )
-    if isinstance(given, types.Array) and given.dtype == from_dtype(RECORD):
-        return given.copy(dtype=LANES)
-    return given
-
-
-@_intrinsic
-def as_lanes(typing_context: Any, given: Any) -> Any:
-    """The same (nested) named tuple, with every array from `lane_array` holding lanes."""
-    result = _lane_type(given)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, values[0])
-        return builder.load(builder.bitcast(slot, context.get_value_type(result).as_pointer()))
-
-    return result(given), emit

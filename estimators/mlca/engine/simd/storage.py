@@ -1,15 +1,14 @@
-"""Arrays whose elements are lanes, as Python sees them."""
+"""The width of a vector, and the names of what kernels compute with."""
 
-from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlca.arrays import Floats, Integers
+from mlca.arrays import Integers
 
 WIDTH = 8
-RECORD = np.dtype([("lanes", np.float64, WIDTH)])
+LANE_BYTES = 8 * WIDTH
 
 # Inside a kernel: one value per start, and one truth value per start.
 Lanes: TypeAlias = Any
@@ -19,16 +18,10 @@ LaneArray: TypeAlias = Any
 Indices: TypeAlias = NDArray[Any]
 
 
-def lane_array(*shape: int) -> LaneArray:
-    """Zeros, aligned so that no element straddles two cache lines."""
-    raw = np.zeros((prod(shape) + 1) * RECORD.itemsize, np.uint8)
-    offset = -raw.__array_interface__["data"][0] % RECORD.itemsize
-    return np.ndarray(shape, RECORD, raw, offset)
 
 
-def floats(array: LaneArray) -> Floats:
-    """A view with the lanes as its last axis."""
-    return np.ndarray((*array.shape, WIDTH), np.float64, array)
+
+
 
 
 def indices(values: Integers | list[int]) -> Indices:

@@ -1,0 +1,57 @@
+"""What the answers say about each person and cluster, at given parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlca.arrays import Floats
+from mlca.engine.inspection import Findings, inspect
+from mlca.engine.problem import Problem
+from mlca.engine.quadrature import Points, Quadrature
+from mlca.engine.resolution import checked_rule
+from mlca.engine.simd.arena import with_room
+from mlca.model.parameters import Parameters, split_vector
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """classes (rows, T); pairs (rows, M, T); cluster_classes (clusters, M); and the empirical Bayes
+    means of the random `intercepts` (clusters, T), against the last class, and of the item
+    `factor` (clusters,). A single-level model has no clusters here.
+    """
+
+    classes: Floats
+    pairs: Floats
+    cluster_classes: Floats
+    intercepts: Floats
+    factor: Floats
+
+
+def posterior(problem: Problem, parameters: Parameters, points: Points) -> Posterior:
+    """`points` is an adaptive rule that is fine enough, for use where no grid is cheaper."""
+    return posterior_on(checked_rule(problem, problem.point(parameters), points), problem, parameters)
+
+
+def posterior_on(rule: Quadrature, problem: Problem, parameters: Parameters) -> Posterior:
+    model, data, chart = problem.model, problem.data, problem.chart
+    point, given = problem.point(parameters), problem.given(rule, True, "posteriors")
+    layout, upper = given.layout, model.cluster_classes
+    clusters = len(layout.cluster_profiles.of)
+    found = Findings(
+        loglik=np.empty(layout.blocks),
+        pairs=np.zeros((len(layout.cell_count), upper, model.classes)),
+        effects=np.zeros((clusters, upper + model.dimensions)),
+    )
+    with_room(inspect, given, problem.extras, np.array([[point]]), 0, found)
+    cluster_classes, z = found.effects[:, :upper], found.effects[:, upper:]
+    intercepts, factor = np.zeros((clusters, model.classes)), np.zeros(clusters)
+    if model.intercept_dimensions:
+        part = split_vector(chart.natural(point), chart.shapes)
+        intercepts = z @ (part["intercept_root"] * part["intercept_scale"]).T
+    if model.item_factor:
+        design = data.design(model.item_factor_covariates)[data.cluster_rows]
+        factor = cluster_classes @ parameters.factor_means + design @ parameters.factor_slopes
+        factor += parameters.factor_sd * z[:, 0]
+    pairs = found.pairs.take(layout.cell_of_row, axis=0)
+    classes = pairs[:, 0] if upper == 1 else found.pairs.sum(1).take(layout.cell_of_row, axis=0)
+    return Posterior(classes, pairs, cluster_classes, intercepts - intercepts[:, -1:], factor)
