@@ -21,7 +21,7 @@ from benchmarks.tables import Cases, Row, figure
 from benchmarks.timing import timed
 from mlca.engine.optimiser import Effort
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points
+from mlca.engine.quadrature import ORIGIN
 from mlca.engine.simd.storage import WIDTH
 from mlca.engine.starts import random_starts
 
@@ -50,11 +50,8 @@ def row(environment: dict[str, str]) -> Row:
 def measure() -> tuple[float, int]:
     problem = Problem(mlca.prepare(SHAPE.draw(0), SHAPE.names("y")), mlca.Model(SHAPE.classes))
     starts = random_starts(problem, WIDTH, np.random.default_rng(0))
-    spaces, effort = (
-        [problem.likelihood(Points(1, 1), False)],
-        Effort(EVALUATIONS, 0.0, EVALUATIONS),
-    )
-    seconds = min(timed(problem.climb, spaces, starts, effort)[0] for _ in range(50))
+    effort = Effort(EVALUATIONS, 0.0, EVALUATIONS)
+    seconds = min(timed(problem.climb, ORIGIN, starts, effort)[0] for _ in range(50))
     cells, chunks = problem.layout().lookup.rows.shape
     # For each class: a product and a tally per chunk, then a sum, a weight and a total.
     return seconds / EVALUATIONS, WIDTH * cells * (SHAPE.classes * (2 * chunks + 3) + 2)

@@ -78,7 +78,7 @@ def warm_up(everything: bool = True) -> None:
     if everything:
         samples.append(Dataset(Variables(continuous=("a",)), np.zeros((2, 0), np.int16), values))
     for data in samples:
-        estimate(data, Model(1), search=Search(starts=1))
+        _ = estimate(data, Model(1), search=Search(starts=1)).posterior
 
 
 def _largest_first(problem: Problem, summit: Summit, name: str) -> list[int] | None:

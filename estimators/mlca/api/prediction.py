@@ -10,6 +10,7 @@ from mlca.api.options import FILE_OPTIONS, Options, Source
 from mlca.data.dataset import Dataset
 from mlca.data.preparation import prepare_like
 from mlca.data.spelling import folded
+from mlca.engine import posteriors
 from mlca.engine.problem import Problem
 from mlca.engine.scaling import Scaling, no_scaling
 from mlca.errors import ModelError, did_you_mean
@@ -29,7 +30,7 @@ def predict(fit: Fit, source: Source, **options: Any) -> pd.DataFrame:
     data = coded_like(fit, frame, chosen, clustered=fit.model.family > 1)
     model = fit.model
     problem = Problem(data, model, scaling=_scaling(fit, data))
-    posterior = problem.posterior(fit.parameters, fit.quadrature_points)
+    posterior = posteriors.posterior(problem, fit.parameters, fit.quadrature_points)
     return person_table(fit, data, posterior, chosen.origin(frame).kept)
 
 

@@ -68,7 +68,9 @@ class Chart:
     def plan(self) -> Plan:
         lowest = np.full(self.size, -np.inf)
         lowest[self.driving("log_variances")] = np.log(_LEAST_VARIANCE)
-        places = {name: (span.start, *map(int, self.shapes[name])) for name, span in self.spans.items()}
+        places = {
+            name: (span.start, *map(int, self.shapes[name])) for name, span in self.spans.items()
+        }
         first_entry = indices(np.cumsum((0, *self.category_counts * self.shapes["means"][0])))
         return Plan(**places, first_entry=first_entry, lowest=lowest)
 

@@ -10,10 +10,9 @@ from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Quadrature, for_pooling, search_points
 from mlca.engine.resolution import rough_rule, search_rule
 
-import os
 _SEARCH = Effort(warm_up=4, tolerance=1e-4, ticks=2000)
-_SHAPING = Effort(warm_up=4, tolerance=0.0, ticks=int(os.environ.get('SHAPE',14)))
-_ROUGH = Effort(warm_up=0, tolerance=float(os.environ.get('RTOL',5e-3)), ticks=int(os.environ.get('RT',60)))
+_SHAPING = Effort(warm_up=4, tolerance=0.0, ticks=14)
+_ROUGH = Effort(warm_up=0, tolerance=0.02, ticks=60)
 # A coarse rule blurs the log-likelihood by more than this tolerance.
 _COARSE = Effort(warm_up=0, tolerance=2e-3, ticks=300)
 
@@ -47,7 +46,9 @@ class Climber:
         problem, starts = self.problem, self.problem.off_zero(starts)
         if not problem.model.dimensions:
             return problem.climb(ORIGIN, starts, _SEARCH._replace(warm_up=0), self.threads)
-        rule = self._rule = self._rule or search_rule(problem, np.nan_to_num(starts[0]))
+        if self._rule is None and np.isfinite(starts[0]).all():
+            self._rule = search_rule(problem, starts[0])
+        rule = self._rule or search_points(problem.model)
         pooled = pooling_pays(problem.layout(), problem.model, rule, len(starts))
         rule = for_pooling(rule, problem.model) if pooled else rule
         return problem.climb(rule, starts, _COARSE, self.threads, pooled)

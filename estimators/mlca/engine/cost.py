@@ -1,41 +1,79 @@
-"""What one evaluation costs, by formulas fitted to timings. Only ratios of them matter."""
+"""What one evaluation costs, by formulas fitted to timings. Only ratios of them matter.
+
+`layout` is always the one in which clusters share their cells.
+"""
+
+from math import inf
 
 from mlca.engine.layout import Layout
-from mlca.engine.quadrature import Points, Quadrature, count_nodes, for_pooling
-from mlca.engine.simd.storage import WIDTH
+from mlca.engine.quadrature import MAX_NODES, Grid, Quadrature, count_nodes, for_pooling
+from mlca.engine.simd.storage import LANE_BYTES, WIDTH
 from mlca.model.specification import Model
 
-_MOST_BYTES = 250e6
+# How much slower shared terms get as they outgrow the caches, by their size in bytes.
+_SLOWDOWN = {2e6: 1.0, 16e6: 1.6, 100e6: 2.5}
 
 
-def cycles(layout: Layout, model: Model, quadrature: Quadrature) -> float:
-    """Processor cycles for all lanes, given the layout in which clusters share their cells."""
-    classes, clusters, blocks = model.classes, len(layout.cluster_profiles.of), layout.blocks
-    cells, members = len(layout.cell_count), len(layout.member_cell)
-    profiles = len(layout.profiles.size)
-    if model.dimensions and isinstance(quadrature, Points):
-        blocks, cells = clusters, members
-        per_node = (members + profiles) * (20 + 4 * classes) + clusters * (150 + 50 * classes)
-    else:
-        per_node = (cells + profiles) * (25 + 8 * classes) + 4 * members + 30 * clusters
-    per_cell = 4 * classes * (layout.lookup.rows.shape[1] + 2 * layout.measurements.shape[1])
-    measuring = cells * per_cell + blocks * 1000
-    if model.item_factor:
-        measuring += blocks * 170 * classes * layout.responses.shape[1]
-        measuring *= quadrature.counts(1)[0] * model.cluster_classes
-    return measuring + per_node * count_nodes(quadrature, model) * model.cluster_classes
+def cycles(layout: Layout, model: Model, quadrature: Quadrature, pooled: bool) -> float:
+    """Processor cycles to evaluate one start, with the lanes pooled or all in use."""
+    if not model.dimensions:
+        return _together(layout, model, quadrature, pooled)
+    return min(_together(layout, model, quadrature, pooled), _apart(layout, model, quadrature))
+
+
+def taken_apart(layout: Layout, model: Model, quadrature: Quadrature, pooled: bool) -> bool:
+    """Whether each cluster is summed alone, as it must be if it has nodes of its own."""
+    together = _together(layout, model, quadrature, pooled)
+    return together == inf or together > _apart(layout, model, quadrature)
 
 
 def pooling_pays(layout: Layout, model: Model, quadrature: Quadrature, starts: int) -> bool:
     """Whether starts are quicker one at a time than side by side, where lanes wait for the last."""
     pooled = for_pooling(quadrature, model)
-    filled = count_nodes(pooled, model) / (count_nodes(pooled, model) + WIDTH / 2)
-    unshared = 10_000 + 100 * len(layout.cluster_profiles.of)
-    one_by_one = starts * (cycles(layout, model, pooled) / (WIDTH * filled) + unshared)
-    return one_by_one < (starts / WIDTH + 1) * cycles(layout, model, quadrature)
+    padding = 1 + 0.5 * WIDTH / count_nodes(pooled, model)
+    in_every_lane = 10_000 + 100 * len(layout.cluster_profiles.of)
+    one_by_one = starts * (padding * cycles(layout, model, pooled, True) + in_every_lane)
+    return one_by_one < (starts + WIDTH) * cycles(layout, model, quadrature, False)
 
 
-def fits_in_memory(layout: Layout, model: Model, grid: Quadrature, pooled: bool) -> bool:
-    per_node = (len(layout.cell_count) + model.classes * len(layout.profiles.size)) / layout.blocks
-    terms = per_node * count_nodes(grid, model) * model.cluster_classes
-    return 16 * terms * (1 if pooled else WIDTH) < _MOST_BYTES
+def _together(layout: Layout, model: Model, quadrature: Quadrature, pooled: bool) -> float:
+    classes, cells, profiles = model.classes, len(layout.cell_count), len(layout.profiles.size)
+    nodes, slowdown = count_nodes(quadrature, model) * model.cluster_classes, 1.0
+    if model.dimensions:
+        if not isinstance(quadrature, Grid):
+            return inf
+        lanes = (
+            nodes / (WIDTH if pooled else 1) * (3 * cells + 2 * classes * profiles) / layout.blocks
+        )
+        slowdown = next((by for size, by in _SLOWDOWN.items() if lanes * LANE_BYTES < size), inf)
+    per_node = cells * (25 + 8 * classes) + profiles * 15 * classes
+    per_node += 4 * len(layout.member_cell) + 30 * len(layout.cluster_profiles.of)
+    measuring = _measuring(layout, model, quadrature, layout.blocks, cells)
+    return (measuring + slowdown * per_node * nodes) / WIDTH
+
+
+def _apart(layout: Layout, model: Model, quadrature: Quadrature) -> float:
+    classes, clusters, cells = (
+        model.classes,
+        len(layout.cluster_profiles.of),
+        len(layout.member_cell),
+    )
+    nodes = count_nodes(quadrature, model)
+    if nodes > MAX_NODES:
+        return inf
+    per_node = (cells + len(layout.profiles.size)) * (20 + 4 * classes) + clusters * 150
+    if not isinstance(quadrature, Grid):
+        per_node += clusters * 50 * classes
+    measuring = _measuring(layout, model, quadrature, clusters, cells)
+    return (measuring + per_node * nodes * model.cluster_classes) / WIDTH
+
+
+def _measuring(
+    layout: Layout, model: Model, quadrature: Quadrature, blocks: int, cells: int
+) -> float:
+    per_cell = 4 * model.classes * (layout.lookup.rows.shape[1] + 2 * layout.measurements.shape[1])
+    once = cells * per_cell + blocks * 1000
+    if not model.item_factor:
+        return once
+    tables = blocks * 170 * model.classes * layout.responses.shape[1]
+    return (once + tables) * quadrature.counts(1)[0] * model.cluster_classes

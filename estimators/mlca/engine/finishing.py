@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlca.arrays import Flags, Floats
-from mlca.engine.cost import cycles
-from mlca.engine.likeness import SAME_MAXIMUM, alike
+from mlca.arrays import Floats
+from mlca.engine.likeness import SAME_MAXIMUM, merged
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Points, Quadrature, adaptive_as_fine_as
@@ -17,8 +16,8 @@ from mlca.engine.simd.storage import WIDTH
 _POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=2000)
 _FINISH = Effort(warm_up=0, tolerance=1e-8, ticks=300)
 _MOST_CANDIDATES, _MOST_EXTENSIONS = 3, 4
-_ENDLESS_SD, _PATIENCE = 15.0, 1e8
-_TRIAL_TICKS = 40
+_ENDLESS_SD, _PATIENCE = 10.0, 2e7
+_TRIAL_TICKS = 60
 
 
 class Summit(NamedTuple):
@@ -34,6 +33,10 @@ class Summit(NamedTuple):
     points: Points
     quadrature_error: float
     converged: bool
+
+    @property
+    def assured(self) -> float:
+        return self.value - self.quadrature_error
 
 
 def finish(problem: Problem, climbs: Climbs) -> Summit | None:
@@ -65,23 +68,24 @@ def _polish(problem: Problem, climbs: Climbs) -> Summit | None:
 
 def _refine(problem: Problem, climbs: Climbs) -> Summit | None:
     """Finish the best maximum accurately, and then the next few if they might still overtake it."""
-    waiting, rough = np.isfinite(climbs.values), climbs.values.copy()
-    best, winners = None, ~waiting
-    for _ in range(_MOST_CANDIDATES):
-        leader = int(np.where(waiting, rough, -np.inf).argmax())
-        to_beat = -np.inf if best is None else best.value
-        if not waiting[leader] or rough[leader] < to_beat - blur(problem):
+    leaders, sets = merged(problem, climbs)
+    rough, best, winner = climbs.values.copy(), None, 0
+    finished = np.zeros(len(rough), bool)
+    for number, leader in enumerate(leaders[:_MOST_CANDIDATES]):
+        to_beat = best.assured if best else -np.inf
+        if not rough[leader] > to_beat - blur(problem):
             break
-        group = alike(problem, climbs._replace(values=rough), leader) & waiting
         summit = _accurate(problem, climbs.points[leader], to_beat)
-        waiting, value = waiting & ~group, -np.inf if summit is None else summit.value
-        climbs.values[group] = value
-        winners = group if value > to_beat + SAME_MAXIMUM else winners | (group & (value > to_beat - SAME_MAXIMUM))
-        best = summit if value > to_beat + SAME_MAXIMUM else best
-    if best is not None:
-        # The other values are known only roughly, and must not pass for the winner's.
-        climbs.values[:] = np.minimum(climbs.values, best.value - 1.001 * SAME_MAXIMUM)
-        climbs.values[winners] = best.value
+        members = (sets == number) & (rough > rough[leader] - blur(problem))
+        climbs.values[members], finished[members] = summit.value if summit else -np.inf, True
+        if summit and summit.assured > to_beat + SAME_MAXIMUM:
+            best, winner = summit, leader
+    if best:
+        # The other values are known only roughly: they are the winner's, or must not pass for it.
+        same = np.abs(rough - rough[winner]) < 3 * SAME_MAXIMUM
+        below = np.minimum(rough + (best.value - rough[winner]), best.value - 1.001 * SAME_MAXIMUM)
+        guessed = np.where(same, best.value, below)
+        climbs.values[:] = np.where(finished, np.minimum(climbs.values, best.value), guessed)
     return best
 
 
@@ -97,7 +101,8 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
         if reached.values[0] < to_beat + ahead:
             return _summit(problem, reached, rule)
         summit = _summit(problem, reached, rule, finer)
-        if summit and summit.quadrature_error <= ladder.tolerance and not summit.converged:
+        unfinished = summit and not summit.converged and summit.quadrature_error <= ladder.tolerance
+        if summit and unfinished and not _hopeless(problem, summit, rule):
             summit = _summit(problem, _extended(problem, rule, reached, _FINISH), rule, finer)
         if summit is None or summit.quadrature_error <= ladder.tolerance:
             break
@@ -109,7 +114,7 @@ def _hopeless(problem: Problem, summit: Summit, rule: Quadrature) -> bool:
     """Whether a variance is growing without end, so that a dear rule would fail in its turn."""
     root = problem.parameters(summit.point).intercept_root
     endless = np.linalg.norm(root[:, None] - root, axis=-1).max() > _ENDLESS_SD
-    return endless and cycles(problem.layout(), problem.model, rule) > _PATIENCE
+    return endless and problem.cycles(rule) > _PATIENCE
 
 
 def _extended(problem: Problem, rule: Quadrature, reached: Climbs, effort: Effort) -> Climbs:
@@ -124,11 +129,18 @@ def _extended(problem: Problem, rule: Quadrature, reached: Climbs, effort: Effor
     return reached
 
 
-def _summit(problem: Problem, best: Climbs, rule: Quadrature, finer: Quadrature | None = None) -> Summit | None:
+def _summit(
+    problem: Problem, best: Climbs, rule: Quadrature, finer: Quadrature | None = None
+) -> Summit | None:
     """The log-likelihood is that of the `finer` rule, if there is one."""
     point, value, loglik = best.points[0], float(best.values[0]), float(best.logliks[0])
     error = problem.loglik(finer, point) - loglik if finer and isfinite(value) else 0.0
     if not isfinite(value + error):
         return None
-    points, converged = adaptive_as_fine_as(rule, problem.model), bool(best.outcomes[0] == CONVERGED)
-    return Summit(point, loglik + error, value + error, best.counts[0], points, abs(error), converged)
+    points, converged = (
+        adaptive_as_fine_as(rule, problem.model),
+        bool(best.outcomes[0] == CONVERGED),
+    )
+    return Summit(
+        point, loglik + error, value + error, best.counts[0], points, abs(error), converged
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlca.arrays import Floats
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Grid
+from mlca.engine.quadrature import Grid, Quadrature, for_pooling
 from mlca.model.parameters import split_vector
 
 # A class that is rare at z = 0 may be common in a cluster this many SDs away.
@@ -23,7 +23,7 @@ class Sharpness:
     """
 
     def __init__(self, problem: Problem, point: Floats, rough: bool = False) -> None:
-        part = split_vector(problem.chart.natural(point), problem.chart.shapes)
+        part = split_vector(problem.natural(point), problem.chart.shapes)
         model, sizes = problem.model, problem.cluster_sizes
         shares = (part["cluster_shares"] @ part["shares"])[0]
         per_person = np.zeros((model.dimensions, model.dimensions))
@@ -31,7 +31,9 @@ class Sharpness:
             root = part["intercept_root"] * part["intercept_scale"]
             per_person = _told_by_class(root, shares, 0.0 if rough else _OUTLYING)
         if model.item_factor:
-            per_person[0, 0] += _told_by_answers(part, shares, problem.data.variables.category_counts)
+            per_person[0, 0] += _told_by_answers(
+                part, shares, problem.data.variables.category_counts
+            )
         along, first = per_person.diagonal().copy(), int(model.item_factor)
         self.axes: tuple[tuple[float, ...], ...] = ()
         if model.dimensions - first > 1:
@@ -39,7 +41,7 @@ class Sharpness:
             along[first:] = values[-1] if rough else values
             self.axes = () if rough else tuple(map(tuple, vectors.T.tolist()))
         self.precision = 1 + along * (sizes @ sizes / sizes.sum() if rough else sizes.max())
-        self.clusters = max(len(sizes), _FEWEST_CLUSTERS)
+        self.model, self.clusters = model, max(len(sizes), _FEWEST_CLUSTERS)
 
     def grid(self, error: float) -> Grid:
         """The grid that should miss the log-likelihood by `error` at most.
@@ -51,6 +53,9 @@ class Sharpness:
         steps_per_sd = sqrt(log(2 * sqrt(self.clusters) / error) / 2) / pi
         points = np.fmin(2 * reach * steps_per_sd * np.sqrt(self.precision), _MOST_POINTS)
         return Grid(tuple(map(ceil, points.tolist())), reach, self.axes)
+
+    def pooled_grid(self, error: float) -> Quadrature:
+        return for_pooling(self.grid(error), self.model)
 
 
 def _told_by_class(root: Floats, shares: Floats, distance: float) -> Floats:

@@ -64,7 +64,9 @@ def inspect(
         for i in range(len(found.scale)):
             found.scale[i] = lane_of(at.scale[i], 0)
         if len(found.pairs):
-            _read_persons(model.cells, model.clusters, model.classes.prior, pooled, block, found.pairs)
+            _read_persons(
+                model.cells, model.clusters, model.classes.prior, pooled, block, found.pairs
+            )
             _read_cluster(model.clusters, model.nodes, block, found.effects)
 
 
@@ -102,9 +104,7 @@ def _read_persons(
 
 
 @kernel
-def _read_cluster(
-    clusters: Clusters, nodes: effects.Nodes, block: int, means: Floats
-) -> None:
+def _read_cluster(clusters: Clusters, nodes: effects.Nodes, block: int, means: Floats) -> None:
     count, dimensions = clusters.node.shape[1], nodes.z.shape[1]
     upper = means.shape[1] - dimensions
     for q in range(count):

@@ -174,7 +174,11 @@ def cache_folder() -> Path | None:
             digest.update(text)
     processor = (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
     chosen = [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES")]
-    digest.update(repr((__file__, sys.version, numba.__version__, processor, chosen, WIDTH, MAX_CLASSES)).encode())
+    digest.update(
+        repr(
+            (__file__, sys.version, numba.__version__, processor, chosen, WIDTH, MAX_CLASSES)
+        ).encode()
+    )
     user = os.getuid() if hasattr(os, "getuid") else None
     for root in (
         Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path()) / "mlca",

@@ -115,7 +115,9 @@ def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) ->
         cell_start=cell_start,
         cell_count=count,
         responses=responses,
-        lookup=build_lookup(responses, groups, data.variables.category_counts, len(count) / rebuilt),
+        lookup=build_lookup(
+            responses, groups, data.variables.category_counts, len(count) / rebuilt
+        ),
         measurements=scaling.standardise(data.measurements[cell_rows]),
         groups=groups,
         profiles=_profiles(design[cell_rows], cell_block, count),

@@ -3,7 +3,7 @@
     log L = Σ_j log Σ_q weight_jq Π_i Σ_t P(t | q, x_ij) Π_k P(y_ijk | t, q)
 
 Data come in blocks. The clusters of a block share their nodes, and so can share their cells;
-under an adaptive rule each cluster has its own nodes and is its own block.
+under an adaptive rule, or where sharing does not pay, each cluster is its own block.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,15 @@ import numpy as np
 
 from mlca.engine.coordinates import Coordinates, Evaluation, contract, expand
 from mlca.engine.jit import inlined, kernel
-from mlca.engine.parts import categorical, continuous, effects, factor, intercepts, mixing, one_cluster
+from mlca.engine.parts import (
+    categorical,
+    continuous,
+    effects,
+    factor,
+    intercepts,
+    mixing,
+    one_cluster,
+)
 from mlca.engine.parts.block import Cells, Extras, Values
 from mlca.engine.parts.clusters import Clusters, weigh_clusters, weigh_nodes
 from mlca.engine.parts.measurement import Measurement, measure, tally
@@ -70,10 +78,10 @@ def evaluate(
         predict_membership(classes, lower, block)
         if multilevel:
             predict_membership(cluster_classes, upper, block)
-            if extras is not None and rule.adaptive:
-                loglik += _mix_on_own_nodes(model, extras, block, slack)
+            if extras is not None and not len(model.clusters.term):
+                loglik += _mix_one_cluster(model, extras, block, slack)
             else:
-                loglik += _mix_on_shared_nodes(model, extras, block)
+                loglik += _mix_shared_cells(model, extras, block)
             score_membership(cluster_classes, upper, block)
         else:
             if has_profiles:
@@ -90,7 +98,7 @@ def evaluate(
 
 
 @inlined
-def _mix_on_shared_nodes(model: Likelihood, extras: Extras, block: int) -> Lanes:
+def _mix_shared_cells(model: Likelihood, extras: Extras, block: int) -> Lanes:
     cells, clusters, lower, nodes = model.cells, model.clusters, model.classes, model.nodes
     prior, observed, classes = lower.prior, lower.observed, lower.prior.shape[2]
     if extras is not None and len(model.measurement.factor.value):
@@ -110,15 +118,17 @@ def _mix_on_shared_nodes(model: Likelihood, extras: Extras, block: int) -> Lanes
 
 
 @inlined
-def _mix_on_own_nodes(model: Likelihood, extras: Extras, block: int, slack: float) -> Lanes:
+def _mix_one_cluster(model: Likelihood, extras: Extras, block: int, slack: float) -> Lanes:
     cells, clusters, lower, nodes = model.cells, model.clusters, model.classes, model.nodes
-    passes, node = _RECENTRING_PASSES if slack < np.inf else 0, clusters.node[0]
+    passes = _RECENTRING_PASSES if nodes.rule.adaptive and slack < np.inf else 0
+    node = clusters.node[0]
     for attempt in range(passes + 1):
-        effects.place_nodes(nodes, block)
+        if nodes.rule.adaptive:
+            effects.place_nodes(nodes, block)
+            intercepts.place_intercepts(model.intercepts, nodes.z)
         if len(model.measurement.factor.value):
             factor.place_factor(model.measurement.factor, nodes.z, block)
         measure(model.measurement, cells, extras, block, len(node) > 0)
-        intercepts.place_intercepts(model.intercepts, nodes.z)
         for q in range(len(node)):
             node[q] = nodes.log_prior[q]
         one_cluster.ascend_cluster(cells, lower, model.intercepts.odds, node, block)

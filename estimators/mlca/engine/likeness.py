@@ -6,42 +6,43 @@ from mlca.arrays import Flags, Floats, Integers
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.resolution import blur
-from mlca.model.parameters import Parameters
 
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
-import os
-_SAME_ESTIMATES = float(os.environ.get('SAME',0.05))
+_SAME_ESTIMATES = 0.05
 
 
-def alike(problem: Problem, climbs: Climbs, leader: int) -> Flags:
-    """Which starts reached the maximum that `leader` did."""
-    gap = np.abs(climbs.values - max(climbs.values[leader], -1e300))
-    same = gap < SAME_MAXIMUM * (3 if problem.model.dimensions else 1)
-    doubtful = ~same & (gap < blur(problem))
-    if problem.model.dimensions and doubtful.any():
+def hits_on_best(problem: Problem, climbs: Climbs) -> Flags:
+    """Which starts seem to have reached the best maximum, before any is finished."""
+    gap = max(climbs.values.max(), -1e300) - climbs.values
+    if not problem.model.dimensions:
+        return gap < SAME_MAXIMUM
+    hits = gap < 3 * SAME_MAXIMUM
+    if (~hits & (gap < blur(problem))).any():
         # A coarse rule's error depends on the order of the classes, so estimates are compared too.
-        marks = _unlabelled(problem, climbs.points)
-        same |= doubtful & (np.abs(marks - marks[leader]).max(axis=1) < _SAME_ESTIMATES)
-    return same
+        hits |= (gap < blur(problem)) & (merged(problem, climbs)[1] == 0)
+    return hits
 
 
 def merged(problem: Problem, climbs: Climbs) -> tuple[Integers, Integers]:
-    """The best of each set of starts with like estimates, and the set that each start is in."""
-    marks, leaders = _unlabelled(problem, climbs.points), list[int]()
-    sets = np.full(len(marks), -1)
-    for start in np.argsort(-climbs.values, kind="stable").tolist():
-        if sets[start] < 0:
-            near = np.abs(marks - marks[start]).max(axis=1) < _SAME_ESTIMATES
-            sets[near & (sets < 0)] = sets[start] = len(leaders)
-            leaders.append(start)
+    """The best of each set of starts with like estimates, best first, and each start's set."""
+    sets, leaders = np.zeros(len(climbs.points), np.intp), list[int]()
+    if (climbs.points == climbs.points[0]).all():
+        return sets[:1], sets
+    marks, waiting = _unlabelled(problem, climbs.points), np.argsort(-climbs.values, kind="stable")
+    while len(waiting):
+        near = np.abs(marks[waiting] - marks[waiting[0]]).max(axis=1) < _SAME_ESTIMATES
+        near[0] = True
+        sets[waiting[near]] = len(leaders)
+        leaders.append(waiting[0])
+        waiting = waiting[~near]
     return np.array(leaders), sets
 
 
 def _unlabelled(problem: Problem, points: Floats) -> Floats:
     """(starts, features) that do not depend on how classes are numbered."""
     with np.errstate(all="ignore"):
-        parameters: Parameters = problem.parameters(points)
+        parameters = problem.parameters(points)
         parameters = parameters.with_factor_origin(parameters.factor_means.mean(axis=-1))
         spread = np.sqrt(parameters.variances.mean(axis=2, keepdims=True))
         root = parameters.intercept_root

@@ -84,7 +84,9 @@ class Climbs(NamedTuple):
 
 
 @entry
-def climb(arena: Arena, given: Given, extras: Extras, effort: Effort, pairs: int, climbs: Climbs) -> None:
+def climb(
+    arena: Arena, given: Given, extras: Extras, effort: Effort, pairs: int, climbs: Climbs
+) -> None:
     """Maximise from each start. With a pooled rule all lanes work on one start at a time."""
     # A literal argument would make numba compile a second copy of the kernel that it goes to.
     first: Any = np.intp(0)

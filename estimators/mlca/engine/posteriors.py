@@ -29,12 +29,16 @@ class Posterior:
 
 def posterior(problem: Problem, parameters: Parameters, points: Points) -> Posterior:
     """`points` is an adaptive rule that is fine enough, for use where no grid is cheaper."""
-    return posterior_on(checked_rule(problem, problem.point(parameters), points), problem, parameters)
+    point = problem.point(parameters)
+    return posterior_at(problem, point, checked_rule(problem, point, points), parameters)
 
 
-def posterior_on(rule: Quadrature, problem: Problem, parameters: Parameters) -> Posterior:
+def posterior_at(
+    problem: Problem, point: Floats, rule: Quadrature, parameters: Parameters
+) -> Posterior:
+    """`point` is where `parameters` lie in the problem's coordinates."""
     model, data, chart = problem.model, problem.data, problem.chart
-    point, given = problem.point(parameters), problem.given(rule, True, "posteriors")
+    given = problem.given(rule, True, "posteriors")
     layout, upper = given.layout, model.cluster_classes
     clusters = len(layout.cluster_profiles.of)
     found = Findings(

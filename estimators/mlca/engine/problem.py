@@ -9,7 +9,7 @@ from mlca.arrays import Flags, Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
-from mlca.engine.cost import cycles
+from mlca.engine.cost import cycles, taken_apart
 from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
 from mlca.engine.layout import Layout, Purpose, arrange
 from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort, climb
@@ -22,8 +22,8 @@ from mlca.engine.workspace import Given
 from mlca.model.parameters import Parameters, split_vector
 from mlca.model.specification import Model
 
-# Below this many cycles an evaluation, starting threads costs more than it saves.
-_WORK_FOR_THREADS = 100_000
+# Below this many cycles to evaluate a start, starting threads costs more than it saves.
+_WORK_FOR_THREADS = 12_000
 _HANDFUL, _NARROW = 10, 0.01
 
 
@@ -89,21 +89,38 @@ class Problem:
     def layout(self, purpose: Purpose = "speed") -> Layout:
         if self.model.family == 1 and purpose == "posteriors":
             purpose = "speed"
-        elif self.model.dimensions and purpose == "scores":
+        elif self.model.family > 1 and purpose == "scores":
             purpose = "posteriors"
         return arrange(self.data, self.model, self.scaling, purpose)
 
-    def given(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Given:
-        nodes = rule_for(rule, self.model.dimensions, self.model.item_factor, pooled)
-        layout = self.layout("posteriors" if nodes.adaptive else purpose)
-        return Given(layout, self.chart.plan, self.coordinates, nodes)
+    def cycles(self, rule: Quadrature, pooled: bool = True) -> float:
+        """Roughly what evaluating one start costs, or infinity if the rule is too large."""
+        return cycles(self.layout(), self.model, rule, pooled)
 
-    def parameters(self, points: Floats) -> Parameters:
+    def given(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Given:
+        model = self.model
+        apart = model.dimensions > 0 and (
+            purpose != "speed" or taken_apart(self.layout(), model, rule, pooled)
+        )
+        nodes = rule_for(rule, model.dimensions, model.item_factor, pooled)
+        return Given(
+            self.layout("posteriors" if apart else purpose),
+            self.chart.plan,
+            self.coordinates,
+            nodes,
+            apart,
+        )
+
+    def natural(self, points: Floats) -> Floats:
         natural = self.chart.natural(points)
         if self.held is not None:
             for name in MEASUREMENT:
                 span = self.chart.spans[name]
                 natural[..., span] = self.coordinates.constant[span] - FLOOR * (name == "items")
+        return natural
+
+    def parameters(self, points: Floats) -> Parameters:
+        natural = self.natural(points)
         return to_parameters(natural, self.chart, self.scaling, self.model, self.data.variables)
 
     def point(self, parameters: Parameters) -> Floats:
@@ -119,10 +136,15 @@ class Problem:
     @cached_property
     def cluster_sizes(self) -> Floats:
         assert self.data.clusters is not None
-        return np.bincount(self.data.clusters, self.data.counts)
+        return np.bincount(self.data.clusters, self.data.counts).astype(np.float64, copy=False)
 
     def climb(
-        self, rule: Quadrature, starts: Floats, effort: Effort, threads: int = 1, pooled: bool = False
+        self,
+        rule: Quadrature,
+        starts: Floats,
+        effort: Effort,
+        threads: int = 1,
+        pooled: bool = False,
     ) -> Climbs:
         """Maximise from each start. One that fails, or whose variance collapses, ends at −∞."""
         n, climbs, given = len(starts), Climbs.from_starts(starts), self.given(rule, pooled)
@@ -130,7 +152,7 @@ class Problem:
         dear = self.model.dimensions or len(given.layout.cell_count) > 20 * self.chart.size
         run = partial(with_room, climb, given, self.extras, effort, 24 if dear else 8)
         threads = min(threads, n if pooled else -(-n // WIDTH))
-        if threads == 1 or cycles(self.layout(), self.model, rule) < _WORK_FOR_THREADS:
+        if threads == 1 or self.cycles(rule, pooled) < _WORK_FOR_THREADS:
             run(climbs)
         else:
             shares = [slice(n * k // threads, n * (k + 1) // threads) for k in range(threads)]

@@ -109,7 +109,9 @@ def check_points(model: Model, points: Points) -> Points:
 @lru_cache(maxsize=32)
 def rule_for(quadrature: Quadrature, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
     if not dimensions:
-        return Rule(np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False)
+        return Rule(
+            np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False
+        )
     sizes, lanes = quadrature.counts(dimensions), WIDTH if pooled else 1
     grid, own = quadrature if isinstance(quadrature, Grid) else None, slice(int(item_factor), None)
     axes = [_axis(size, grid.reach if grid else 0.0) for size in sizes]
@@ -148,7 +150,7 @@ def _axis(points: int, reach: float) -> tuple[Floats, Floats]:
     finest adaptive rules are evenly spaced too, where the error falls exponentially in n.
     """
     if reach := reach or _REACH.get(points, 0.0):
-        abscissae = (2 * np.arange(points) + 1 - points) * (reach / points)
+        abscissae: Floats = np.arange(1.0 - points, points, 2.0) * (reach / points)
         return abscissae, -0.5 * abscissae**2
     abscissae, weights = np.polynomial.hermite_e.hermegauss(points)
     return abscissae, np.log(weights)

@@ -1,9 +1,9 @@
 """Which rule to use at each stage: a shared grid where that is cheaper, else adaptive nodes."""
 
 from itertools import pairwise
+from math import inf
 
 from mlca.arrays import Floats
-from mlca.engine.cost import cycles, fits_in_memory
 from mlca.engine.grids import Sharpness
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import (
@@ -11,19 +11,20 @@ from mlca.engine.quadrature import (
     Points,
     Quadrature,
     check_points,
-    for_pooling,
+    count_nodes,
     refinements,
     search_points,
 )
 
-# Each grid is made for an error this many times smaller than the last.
-_TIGHTER, _GRIDS_TRIED = 50.0, 3
+# An even number of points leaves none at z = 0, where a class could hide from the effects.
+_ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0), Grid((2,), reach=1.8))
+_ROUGH_SHARE = 0.3
+# A grid is checked by one made for an error this many times smaller.
+_TIGHTER, _GRIDS_TRIED = 50.0, 4
 # What finishing on adaptive nodes usually takes.
 _USUAL = Points(16, 6)
-_MOST_WORTH = 20.0
-import os
-TOL=float(os.environ.get('TOL',.3))
-RG=eval(os.environ.get('ROUGH','{1:Grid((5,),2.5),2:Grid((5,),2.5)}'))
+# How many times dearer than adaptive nodes a grid may be after each wide miss, and as a check.
+_MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
 
 
 def quadrature_tolerance(dimensions: int) -> float:
@@ -37,64 +38,70 @@ def blur(problem: Problem) -> float:
 
 
 def rough_rule(problem: Problem) -> Grid | None:
-    """A grid on which starts can find their way, if it is much cheaper than adaptive nodes."""
-    grid = RG.get(problem.model.dimensions, Grid((3,), reach=2.0))
-    return grid if _beats(problem, grid, search_points(problem.model), by=2) else None
+    """A grid on which starts can find their way, if one is much cheaper than adaptive nodes."""
+    budget = _ROUGH_SHARE * problem.cycles(search_points(problem.model), pooled=False)
+    return next((grid for grid in _ROUGH if problem.cycles(grid, pooled=False) < budget), None)
 
 
 def search_rule(problem: Problem, near: Floats) -> Quadrature:
     """The cheapest rule that ranks the maxima around the point `near`."""
-    grid = Sharpness(problem, near, rough=True).grid(TOL * blur(problem))
+    grid = Sharpness(problem, near, rough=True).grid(0.3 * blur(problem))
     adaptive = search_points(problem.model)
-    return grid if _beats(problem, grid, adaptive) else adaptive
+    return grid if problem.cycles(grid) < problem.cycles(adaptive) else adaptive
 
 
 class Ladder:
-    """Ever finer rules, each with one that checks it."""
+    """Ever finer rules for finishing, each with one that checks it."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tolerance = problem, quadrature_tolerance(problem.model.dimensions)
-        self._errors = [self.tolerance / _TIGHTER**step for step in range(_GRIDS_TRIED)]
         *self._adaptive, self._finest = refinements(problem.model)
+        self._grid_error, self._grid_sizes, self._worth = self.tolerance, list[float](), 1.0
 
     def next(self, near: Floats, missed_by: float = 0.0) -> tuple[Quadrature, Quadrature] | None:
         """The rules to try around the point `near`, given the error of the last."""
-        model, layout = self.problem.model, self.problem.layout()
-        if self._errors:
-            sharpness = Sharpness(self.problem, near)
-            grid, finer = (for_pooling(sharpness.grid(self._errors[0] / n), model) for n in (1, _TIGHTER))
-            # A wide miss means posteriors far from normal, which adaptive nodes serve badly.
-            worth = min(max(0.3 * missed_by / self.tolerance, 1.0), _MOST_WORTH)
-            rival = max(_USUAL, self._adaptive[0] if self._adaptive else self._finest)
-            cheaper = cycles(layout, model, grid) < worth * cycles(layout, model, rival)
-            if cheaper and fits_in_memory(layout, model, finer, pooled=True):
-                self._errors.pop(0)
-                return grid, finer
+        # A wide miss means posteriors far from normal, which adaptive nodes serve badly.
+        self._worth *= min(max(0.3 * missed_by / self.tolerance, 1.0), _MISS_WORTH)
+        sharpness = Sharpness(self.problem, near)
+        return self._next_grid(sharpness) or self._next_adaptive(sharpness)
+
+    def _next_grid(self, sharpness: Sharpness) -> tuple[Quadrature, Quadrature] | None:
+        problem, error, tried = self.problem, self._grid_error, self._grid_sizes
+        grid = sharpness.pooled_grid(error)
+        # The last grid may have failed only because the estimates moved on; if not, ask for more.
+        if tried and count_nodes(grid, problem.model) < 1.3 * tried[-1]:
+            grid = sharpness.pooled_grid(error := error / _TIGHTER)
+        finer = sharpness.pooled_grid(error / _TIGHTER)
+        budget = self._worth * problem.cycles(max(_USUAL, *self._adaptive[:1] or [self._finest]))
+        if (
+            len(tried) == _GRIDS_TRIED
+            or problem.cycles(grid) > budget
+            or problem.cycles(finer) == inf
+        ):
+            return None
+        self._grid_error = error
+        tried.append(count_nodes(grid, problem.model))
+        return grid, finer
+
+    def _next_adaptive(self, sharpness: Sharpness) -> tuple[Quadrature, Quadrature] | None:
         if not self._adaptive:
             return None
-        points = self._adaptive.pop(0)
-        return points, check_points(model, points)
-
-
-
+        problem, points = self.problem, self._adaptive.pop(0)
+        check, grid = check_points(problem.model, points), sharpness.pooled_grid(self.tolerance / 5)
+        # An item factor can mimic the classes, and only a grid sees the second mode that results.
+        affordable = problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check)
+        return points, grid if problem.model.item_factor and affordable else check
 
 
 def checked_rule(problem: Problem, point: Floats, points: Points) -> Quadrature:
     """A grid that passes its check at `point` and is cheaper than `points`, or else those."""
-    model, layout = problem.model, problem.layout()
-    if not model.dimensions:
+    if not problem.model.dimensions:
         return points
-    sharpness, tolerance = Sharpness(problem, point), quadrature_tolerance(model.dimensions)
-    grids = [for_pooling(sharpness.grid(tolerance / _TIGHTER**n), model) for n in range(_GRIDS_TRIED + 1)]
+    tolerance, sharpness = quadrature_tolerance(problem.model.dimensions), Sharpness(problem, point)
+    grids = (sharpness.pooled_grid(tolerance / _TIGHTER**step) for step in range(_GRIDS_TRIED))
     for grid, finer in pairwise(grids):
-        if cycles(layout, model, grid) > cycles(layout, model, points) or not fits_in_memory(layout, model, finer, True):
+        if problem.cycles(grid) > problem.cycles(points) or problem.cycles(finer) == inf:
             break
         if abs(problem.loglik(finer, point) - problem.loglik(grid, point)) <= tolerance:
             return grid
     return points
-
-
-def _beats(problem: Problem, grid: Quadrature, adaptive: Points, by: float = 1.0) -> bool:
-    layout, model = problem.layout(), problem.model
-    cheaper = by * cycles(layout, model, grid) < cycles(layout, model, adaptive)
-    return cheaper and fits_in_memory(layout, model, grid, False)

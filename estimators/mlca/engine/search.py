@@ -9,7 +9,7 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.engine.climbing import Climber
 from mlca.engine.finishing import Summit, finish
-from mlca.engine.likeness import SAME_MAXIMUM, alike
+from mlca.engine.likeness import SAME_MAXIMUM, hits_on_best
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import search_points
@@ -98,7 +98,15 @@ def maximise(
     summit = finish(problem, climbs)
     if summit is None:
         anywhere = random_starts(problem, 1, generator)[0]
-        summit = Summit(anywhere, np.nan, np.nan, np.ones_like(anywhere), search_points(problem.model), np.nan, False)
+        summit = Summit(
+            anywhere,
+            np.nan,
+            np.nan,
+            np.ones_like(anywhere),
+            search_points(problem.model),
+            np.nan,
+            False,
+        )
     maxima = np.where(np.isfinite(climbs.values), climbs.values, np.nan)
     hits = int((maxima > climbs.values.max() - SAME_MAXIMUM).sum())
     record = SearchRecord(search, maxima, hits, int(climbs.ticks.sum()), summit.converged)
@@ -110,7 +118,7 @@ def _next_round(problem: Problem, search: Search, climbs: Climbs, given_start: b
     done = len(climbs.values)
     if search.starts is not None or given_start:
         return (search.starts or 1) - done
-    hits = int(alike(problem, climbs, int(climbs.values.argmax())).sum())
+    hits = int(hits_on_best(problem, climbs).sum())
     rivals = int((climbs.values > climbs.values.max() - _RIVAL).sum()) - hits
     agreed = hits >= (_AGREEING if rivals > 0 else _AGREEING_UNRIVALLED) * done
     if agreed or (done >= _ENOUGH_STARTS and hits >= _ENOUGH_HITS):

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from mlca.engine.chart import Plan
 from mlca.engine.coordinates import Coordinates, Evaluation
 from mlca.engine.jit import inlined, kernel
@@ -23,12 +21,16 @@ _CLUSTERS_PER_BATCH = 64
 
 
 class Given(NamedTuple):
-    """All that a kernel reads: the data, the model and the rule, whose arrays end in a lane axis."""
+    """All that a kernel reads: the data, the model and the rule, whose arrays end in a lane axis.
+
+    With `apart`, each block is one cluster with normal effects, and shares no terms with others.
+    """
 
     layout: Layout
     plan: Plan
     coordinates: Coordinates
     rule: effects.Rule
+    apart: bool
 
 
 @kernel
@@ -44,9 +46,11 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
     cells = _largest(layout.cell_start) * keeps_densities
     points = upper * rule.points
     nodes = upper * max(len(rule.weights), 1) * multilevel
-    shared, placed = 0 if rule.adaptive else nodes, nodes if dimensions else 0
+    shared, placed = 0 if given.apart else nodes, nodes if dimensions else 0
     rules, tilted = len(layout.factor_design) if rule.adaptive else 1, shared * has_intercepts
     points = points if has_factor else 1
+    # Each batch goes through all the terms, so with many of those it must be large to pay.
+    batch = min(_largest(layout.cluster_start), max(_CLUSTERS_PER_BATCH, cells))
     profiles = _largest(layout.profiles.start)
     return Likelihood(
         given.coordinates,
@@ -70,7 +74,12 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
         _measurement(given, sums, points * has_factor, arena),
         _membership(layout.profiles, sums, plan.shares, plan.slopes, has_intercepts, arena),
         _membership(
-            layout.cluster_profiles, sums, plan.cluster_shares, plan.cluster_slopes, np.bool_(False), arena
+            layout.cluster_profiles,
+            sums,
+            plan.cluster_shares,
+            plan.cluster_slopes,
+            False,
+            arena,
         ),
         Clusters(
             layout.cluster_start,
@@ -78,7 +87,7 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
             layout.first_member,
             layout.member_cell,
             layout.member_count,
-            node=take(arena, min(_largest(layout.cluster_start), _CLUSTERS_PER_BATCH), nodes),
+            node=take(arena, batch, nodes),
             term=take(arena, shared, cells),
             weight=take(arena, shared, cells),
         ),
@@ -111,14 +120,18 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
 @inlined
 def _part(sums: Values, place: tuple[int, ...]) -> Values:
     start, shape = place[0], place[1:]
-    return Values(view(sums.value, start, shape), view(sums.score, start, shape), view(sums.count, start, shape))
+    return Values(
+        view(sums.value, start, shape),
+        view(sums.score, start, shape),
+        view(sums.count, start, shape),
+    )
 
 
 @kernel
 def _largest(start: Indices) -> int:
     largest = 0
     for block in range(len(start) - 1):
-        largest = max(largest, np.intp(start[block + 1] - start[block]))
+        largest = max(largest, int(start[block + 1]) - int(start[block]))
     return largest
 
 

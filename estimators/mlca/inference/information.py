@@ -9,9 +9,10 @@ import numpy as np
 from mlca.arrays import Flags, Floats, Integers
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT
+from mlca.engine.derivatives import gradient_changes, natural_units, unit_scores
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points
-from mlca.engine.simd.storage import WIDTH, floats
+from mlca.engine.quadrature import Points, Quadrature
+from mlca.engine.resolution import checked_rule
 from mlca.errors import ModelError
 from mlca.model.parameters import Parameters
 
@@ -31,7 +32,7 @@ class Information:
     """
 
     problem: Problem
-    points: Points
+    rule: Quadrature
     point: Floats
     free: Integers
     unit: Floats
@@ -60,7 +61,7 @@ class Information:
         if data.clusters is None:
             squares = data.counts**2 / np.maximum(data.persons, 1)
             weights = np.sqrt(np.bincount(layout.cell_of_row, squares)) / layout.cell_count
-        for units, scores in self.problem.scores(self.point, self.points):
+        for units, scores in unit_scores(self.problem, self.rule, self.point):
             yield scores[:, self.free] * self.unit * weights[units, None]
 
     @cached_property
@@ -80,23 +81,17 @@ def information(parameters: Parameters, data: Dataset, points: Points) -> Inform
     points = Points(points.first, max(points.others, {2: 8, 3: 7}.get(problem.model.dimensions, 0)))
     point = problem.point(parameters)
     free = _free_coordinates(problem, point)
-    space = problem.likelihood(points, False)
-    problem.loglik(space, point)
-    gradient = floats(space.at.gradient)
-    base, unit = gradient[free, :1], np.sqrt(floats(space.at.scale)[free, 0])
-    moves = np.zeros((-(-len(free) // WIDTH) * WIDTH, len(point)))
+    rule = checked_rule(problem, point, points)
+    unit = natural_units(problem, rule, point)[free]
+    moves = np.zeros((len(free), len(point)))
     moves[np.arange(len(free)), free] = unit
-    changes = np.empty((len(free), len(moves)))
-    for first in range(0, len(moves), WIDTH):
-        problem.loglik(space, point + _STEP * moves[first : first + WIDTH], recentre=False)
-        changes[:, first : first + WIDTH] = base - gradient[free]
-    observed = changes[:, : len(free)] * unit[:, None] / _STEP
+    observed = gradient_changes(problem, rule, point, _STEP * moves)[:, free] * (-unit / _STEP)
 
     point_on_boundary = np.where(np.abs(point) < _EXACT_ZERO, 0.0, point)
-    steps = _JACOBIAN_STEP * np.stack([moves[: len(free)], -moves[: len(free)]])
+    steps = _JACOBIAN_STEP * np.stack([moves, -moves])
     above, below = _in_the_frame_of(problem.parameters(point_on_boundary + steps), parameters)
     jacobian = (above - below) / (2 * _JACOBIAN_STEP)
-    return Information(problem, points, point, free, unit, (observed + observed.T) / 2, jacobian)
+    return Information(problem, rule, point, free, unit, (observed + observed.T) / 2, jacobian)
 
 
 def _free_coordinates(problem: Problem, point: Floats) -> Integers:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
-from mlca.engine.problem import Posterior
+from mlca.engine.posteriors import Posterior
 from mlca.errors import ModelError
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ import numpy as np
 
 from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
-from mlca.engine.problem import Posterior, Problem
+from mlca.engine.posteriors import Posterior, posterior
+from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points
 from mlca.engine.search import SearchRecord
 from mlca.errors import ModelError, did_you_mean
@@ -112,7 +113,7 @@ class Fit(FitStatistics):
             persons = (rows, classes), (rows, uppers, classes)
             shapes = *persons, (clusters, uppers), (clusters, classes), (clusters,)
             return Posterior(*(np.full(shape, np.nan) for shape in shapes))
-        return Problem(self.data, self.model).posterior(self.parameters, self.quadrature_points)
+        return posterior(Problem(self.data, self.model), self.parameters, self.quadrature_points)
 
     @cached_property
     def prevalence(self) -> Floats:

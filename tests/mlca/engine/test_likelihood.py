@@ -1,6 +1,7 @@
 """The kernels against the plain likelihood, and the laws that any likelihood obeys."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,9 +10,14 @@ from hypothesis import strategies as st
 
 import mlca
 from mlca import Equal, Fixed, Model
+from mlca.engine import problem as problem_module
+from mlca.engine.derivatives import unit_scores
+from mlca.engine.grids import Sharpness
+from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
+from mlca.engine.posteriors import posterior_at
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points
-from mlca.engine.simd.storage import floats
+from mlca.engine.quadrature import Grid, Points
+from mlca.engine.simd.arena import with_room
 from tests import naive
 
 FINE = Points(24, 15)
@@ -40,12 +46,20 @@ MODELS = {
     "7, equal variances": Model(2, "classes", 2, item_factor=True, equal_variances=True),
 }
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+NORMAL = {name: model for name, model in MODELS.items() if model.dimensions}
+NORMAL |= {"6, plain": Model(3, "factor", item_factor=True)}
+normal_effects = pytest.mark.parametrize("model", NORMAL.values(), ids=NORMAL)
 seeds = st.integers(0, 2**31)
+
+
+def summing(apart):
+    """Clusters are summed alone or together whichever is cheaper; this forces the choice."""
+    return patch.object(problem_module, "taken_apart", lambda *_: apart)
 
 
 def engine_loglik(parameters, data, pooled=True, points=FINE):
     problem = Problem(data, parameters.model)
-    return problem.loglik(problem.likelihood(points, pooled), problem.point(parameters))
+    return problem.loglik(points, problem.point(parameters), pooled)
 
 
 @every_model
@@ -57,7 +71,8 @@ def test_likelihood_and_posteriors_match_the_plain_ones(model, continuous):
     expected = naive.loglik(parameters, data, points)
     assert engine_loglik(parameters, data) == pytest.approx(expected, abs=tolerance)
     assert engine_loglik(parameters, data, False) == pytest.approx(expected, abs=tolerance)
-    found = Problem(data, model).posterior(parameters, FINE)
+    problem = Problem(data, model)
+    found = posterior_at(problem, problem.point(parameters), FINE, parameters)
     plain = naive.posterior(parameters, data, points)
     for name in plain._fields if model.family > 1 else ["classes"]:
         np.testing.assert_allclose(getattr(found, name), getattr(plain, name), atol=10 * tolerance)
@@ -67,24 +82,82 @@ def test_likelihood_and_posteriors_match_the_plain_ones(model, continuous):
         )
 
 
+def assert_gradient_matches_differences(problem, rule, point):
+    steps = 1e-6 * np.eye(len(point))
+    points = np.concatenate([point[None], point + steps, point - steps])
+    found = Findings(np.empty(len(points)), gradients=np.empty((len(points), 1, len(point))))
+    with_room(
+        inspect,
+        problem.given(rule, True),
+        problem.extras,
+        points[:, None].copy(),
+        EVERY_BLOCK,
+        found,
+    )
+    pseudo, squares = problem.coordinates.pseudo, points[:, : problem.chart.roots] ** 2
+    shares = squares / problem.chart.totals(squares)
+    above, below = (found.loglik + np.log(shares[:, : len(pseudo)]) @ pseudo)[1:].reshape(2, -1)
+    np.testing.assert_allclose(found.gradients[0, 0], (above - below) / 2e-6, atol=1e-5, rtol=1e-6)
+
+
 @every_model
 @settings(max_examples=4)
 @given(seed=seeds, continuous=st.integers(0, 1), prior=st.sampled_from([0.0, 1.0]))
 def test_gradient_matches_differences(model, seed, continuous, prior):
     parameters, data = naive.random_case(seed, model, continuous=continuous)
     problem = Problem(data, replace(model, prior=prior))
-    space, point = problem.likelihood(Points(8, 4), True), problem.point(parameters)
-    pseudo = problem.coordinates.pseudo
+    assert_gradient_matches_differences(problem, Points(8, 4), problem.point(parameters))
 
-    def objective(at):
-        loglik = problem.loglik(space, at, recentre=False)
-        return loglik + pseudo @ np.log(floats(space.at.unit)[: len(pseudo), 0])
 
-    problem.loglik(space, point)
-    gradient = floats(space.at.gradient)[:, 0].copy()
-    steps = 1e-6 * np.eye(len(point))
-    differences = [(objective(point + step) - objective(point - step)) / 2e-6 for step in steps]
-    np.testing.assert_allclose(gradient, differences, atol=1e-5, rtol=1e-6)
+@normal_effects
+@settings(max_examples=4)
+@given(seed=seeds, continuous=st.integers(0, 1), apart=st.booleans())
+def test_gradient_on_a_grid_matches_differences(model, seed, continuous, apart):
+    parameters, data = naive.random_case(seed, model, continuous=continuous)
+    problem = Problem(data, model)
+    with summing(apart):
+        assert_gradient_matches_differences(problem, Grid((8, 5), 3.0), problem.point(parameters))
+
+
+@normal_effects
+@pytest.mark.parametrize("categories", [(2, 2), (3, 2, 4, 2, 2, 3)])
+def test_a_grid_matches_the_plain_likelihood_however_it_is_summed(model, categories):
+    model = replace(model, fixed=(), equal=())
+    parameters, data = naive.random_case(
+        11, model, categories=categories, clusters=70, cluster_size=3
+    )
+    problem, points = Problem(data, model), {3: 21, 2: 41}.get(model.dimensions, 101)
+    point = problem.point(parameters)
+    grid = Sharpness(problem, point).pooled_grid(1e-6)
+    expected = naive.loglik(parameters, data, points)
+    for apart in (False, True):
+        with summing(apart):
+            for pooled in (False, True):
+                assert problem.loglik(grid, point, pooled) == pytest.approx(expected, abs=1e-4)
+    found, plain = (
+        posterior_at(problem, point, grid, parameters),
+        naive.posterior(parameters, data, points),
+    )
+    for name in plain._fields:
+        np.testing.assert_allclose(getattr(found, name), getattr(plain, name), atol=1e-4)
+    step = 1e-6 * np.random.default_rng(0).standard_normal(len(point))
+    above, below = (
+        naive.contributions(problem.parameters(at), data, points)
+        for at in (point + step, point - step)
+    )
+    _, scores = next(unit_scores(problem, grid, point))
+    np.testing.assert_allclose(scores @ step / 1e-6, (above - below) / 2e-6, atol=1e-3)
+
+
+@normal_effects
+@settings(max_examples=5)
+@given(seed=seeds, size=st.sampled_from([1, 5, 40]))
+def test_a_grid_is_about_as_accurate_as_it_was_made_to_be(model, seed, size):
+    parameters, data = naive.random_case(seed, model, continuous=seed % 2, cluster_size=size)
+    problem = Problem(data, model)
+    point = problem.point(parameters)
+    grid, finer = map(Sharpness(problem, point).pooled_grid, (1e-2, 1e-5))
+    assert problem.loglik(grid, point) == pytest.approx(problem.loglik(finer, point), abs=3e-2)
 
 
 @every_model

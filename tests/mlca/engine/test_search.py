@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import mlca
 from mlca import Model, Search
 from mlca.engine import inspection, optimiser
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Points
+from mlca.engine.quadrature import Grid, Points
 from mlca.engine.starts import random_starts
 from tests import naive
 
@@ -79,7 +80,10 @@ def test_search_stops_early_where_starts_agree_and_goes_on_where_they_do_not():
     assert mlca.estimate(data, Model(5), search=Search(max_starts=30)).search.starts == 30
 
 
-@pytest.mark.parametrize("model", [Model(4), Model(3, "classes", 2), Model(3, "normal")])
+@pytest.mark.parametrize(
+    "model",
+    [Model(4), Model(3, "classes", 2), Model(3, "normal"), Model(4, "factor", item_factor=True)],
+)
 def test_threads_do_not_change_the_numbers(model):
     _, data = sample(replace(model, classes=3), 150, 10, profiles=np.tile(PROFILES, 3))
     one, three = (mlca.estimate(data, model, search=Search(27, threads=n)) for n in (1, 3))
@@ -87,15 +91,16 @@ def test_threads_do_not_change_the_numbers(model):
     np.testing.assert_array_equal(one.parameters.vector(), three.parameters.vector())
 
 
+@pytest.mark.parametrize("rule", [Points(5, 5), Grid((5,), 2.5)])
 @pytest.mark.parametrize("model", [Model(3), Model(3, "factor")])
-def test_a_bad_start_spoils_no_other(model):
+def test_a_bad_start_spoils_no_other(model, rule):
     _, data = sample(model, 30, 10)
     problem = Problem(data, model)
     starts = random_starts(problem, 20, np.random.default_rng(0))
-    spaces, effort = [problem.likelihood(Points(5, 5), False)], optimiser.Effort(4, 1e-4, 500)
-    good = problem.climb(spaces, starts, effort)
+    effort = optimiser.Effort(4, 1e-4, 500)
+    good = problem.climb(rule, starts, effort)
     starts[[0, 9]] = np.nan
-    mixed = problem.climb(spaces, starts, effort)
+    mixed = problem.climb(rule, starts, effort)
     assert (mixed.outcomes[[0, 9]] == optimiser.FAILED).all()
     np.testing.assert_array_equal(np.delete(mixed.values, [0, 9]), np.delete(good.values, [0, 9]))
 
@@ -116,9 +121,8 @@ def test_default_quadrature_is_accurate_for_tiny_and_huge_clusters(model, size):
     truth, data = sample(model, 400 if size == 2 else 12, size)
     fit = mlca.estimate(data, model, search=Search(starts=8))
     problem = Problem(data, model)
-    dense = problem.likelihood(Points(64, 63), True)
     assert fit.loglik == pytest.approx(
-        problem.loglik(dense, problem.point(fit.parameters)), abs=2e-3
+        problem.loglik(Points(64, 63), problem.point(fit.parameters)), abs=2e-3
     )
     assert fit.loglik > mlca.estimate(data, model, start=truth).loglik - 0.01
 
@@ -197,3 +201,11 @@ def test_quadrature_passes_its_check_with_a_huge_intercept_variance():
     logs = np.log(softmax(logits, axis=1) @ densities).reshape(len(z), 60, 20).sum(axis=2)
     expected = logsumexp(logs + log_softmax(-(z**2) / 2)[:, None], axis=0).sum()
     assert fit.loglik == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_second_mode_far_from_a_clusters_first_is_integrated_too():
+    """Adaptive rules of 16 × 7 and 32 × 15 points agree here, and both are off by 0.02."""
+    frame = pd.read_csv(Path(__file__).with_name("second-mode.csv"))
+    items = [name for name in frame if name != "school"]
+    fit = mlca.fit(frame, items, classes=2, cluster="school", between="normal", item_factor=True)
+    assert fit.loglik == pytest.approx(naive.loglik(fit.parameters, fit.data, 201), abs=2e-3)

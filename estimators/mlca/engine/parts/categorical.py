@@ -76,9 +76,7 @@ def build_lookup(
     rows = np.empty((n_cells, chunks), np.uint32)
     parent, entries = np.zeros((2, chunks * room + 1), np.uint32)
     children = np.empty((room, n_groups * width * widest), np.uint32)
-    used = _grow_tables(
-        responses, groups, first_entry, bounds, rows, parent, entries, children
-    )
+    used = _grow_tables(responses, groups, first_entry, bounds, rows, parent, entries, children)
     return Lookup(rows, parent[:used], entries[:used], max(1, _ITEMS_PER_SEGMENT // max(width, 1)))
 
 

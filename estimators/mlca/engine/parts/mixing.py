@@ -95,7 +95,11 @@ def descend_cells(
     for t in range(classes):
         members[t] = 0.0
     for q in range(nodes):
-        m, weight, density = q * len(priors) // nodes, clusters.weight[q], cells.density[q // sharing]
+        m, weight, density = (
+            q * len(priors) // nodes,
+            clusters.weight[q],
+            cells.density[q // sharing],
+        )
         prior, seen = priors[m], observed[m]
         # Of the nodes that share a density, only the last may overwrite it.
         target, adding = cells.sums if (q + 1) % sharing else density, q % sharing > 0

@@ -1,4 +1,4 @@
-"""Sums over classes and persons in one cluster that has nodes of its own.
+"""Sums over classes and persons in one cluster that shares no cells with others.
 
 No other cluster needs a cell's logarithm here, so likelihoods are multiplied instead.
 """

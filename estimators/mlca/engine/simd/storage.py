@@ -18,11 +18,5 @@ LaneArray: TypeAlias = Any
 Indices: TypeAlias = NDArray[Any]
 
 
-
-
-
-
-
-
 def indices(values: Integers | list[int]) -> Indices:
     return np.array(values, np.uint32, order="C")
