@@ -33,6 +33,8 @@ _OPENING = f'{{"format": "{FORMAT}"'
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
+    from pydantic_core import to_json
+
     target = Path(path).expanduser()
     if target.is_file() and target.stat().st_size:
         with target.open("rb") as existing:
@@ -40,8 +42,17 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
                 raise DataError(f"{target} exists and is no saved fit; choose another name.")
     entries = plain(_document(fit)).items()
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in entries)
-    with replacing(target) as draft:
-        draft.write_text("{" + ",\n".join(lines) + "}\n", encoding="utf-8")
+    errors = _every_uncertainty(fit)
+    with replacing(target) as draft, draft.open("wb") as file:
+        file.write(("{" + ",\n".join([*lines, '"errors": '])).encode())
+        # The matrices hold millions of numbers, which `json` writes ten times as slowly.
+        file.write(to_json(list(map(vars, errors)), inf_nan_mode="null", fallback=_listed))
+        file.write(b"}\n")
+
+
+def _listed(array: Floats) -> list[Any]:
+    """One axis at a time, so that only one row is held as Python numbers."""
+    return list(array) if array.ndim > 1 else array.tolist()
 
 
 def load(path: str | PathLike[str], data: Any = None, **options: Any) -> Fit:
@@ -97,11 +108,10 @@ def _document(fit: Fit) -> dict[str, Any]:
         "quadrature_error": fit.quadrature_error,
         "search": asdict(fit.search),
         "origin": {key: value for key, value in vars(fit.origin).items() if key != "kept"},
-        "sample": asdict(fit.sample),
+        "sample": vars(fit.sample),
         "totals": {name: getattr(fit, name) for name in (*TOTALS, *TOTALS_BY_LEVEL)},
         "table_fit": fit.table_fit,
         "cautions": (replace(fit, names={}) if fit.names else fit).cautions,
-        "errors": [asdict(each) for each in _every_uncertainty(fit)],
     }
 
 

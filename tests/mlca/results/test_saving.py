@@ -36,6 +36,17 @@ def test_a_loaded_fit_gives_the_same_results(name, file):
     assert file.read_text() == first
 
 
+def test_the_matrices_are_strict_json_with_every_digit(file):
+    fit = mlca.fit(survey(), ITEMS, 2)
+    fit.save(file)
+    stored = json.loads(file.read_text(), parse_constant=pytest.fail)["errors"]
+    assert {each["method"] for each in stored} == {"robust", "observed"}
+    for each in stored:
+        found = fit.uncertainty(each["method"])
+        for name in ("jacobian", "covariance", "flat"):
+            assert each[name] == getattr(found, name).tolist()
+
+
 def test_restrictions_and_infinite_logits_survive(file):
     fit = mlca.fit(survey(), ITEMS, 2, fixed="P(a | 1) = 0", equal="P(b | 2) = P(c | 2)")
     fit.save(file)
