@@ -1,6 +1,9 @@
 """Gradients of the log-likelihood: near one point, and by independent unit."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +14,13 @@ from mlca.engine.quadrature import Quadrature
 from mlca.engine.simd.arena import with_room
 from mlca.engine.simd.storage import WIDTH
 
-_SCORES_AT_ONCE = 4_000_000
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+# A batch of scores should fit the cache, yet outweigh the sum of products that it is added to.
+_SCORES_AT_ONCE, _FEWEST_UNITS = 200_000, 1024
+# Fewer cycles than this do not pay for starting a thread.
+_WORK_PER_THREAD = 5e6
 
 
 def natural_units(problem: Problem, rule: Quadrature, point: Floats) -> Floats:
@@ -23,28 +32,58 @@ def natural_units(problem: Problem, rule: Quadrature, point: Floats) -> Floats:
     return np.sqrt(found.scale)
 
 
-def gradient_changes(problem: Problem, rule: Quadrature, point: Floats, moves: Floats) -> Floats:
+def gradient_changes(
+    problem: Problem, rule: Quadrature, point: Floats, moves: Floats, threads: int = 1
+) -> Floats:
     """How each of `moves` changes the gradient, while the nodes stay where they are at `point`."""
-    size, moved = len(point), slice(WIDTH, WIDTH + len(moves))
-    steps = 1 + -(-len(moves) // WIDTH)
-    points = np.tile(point, (steps * WIDTH, 1))
-    points[moved] += moves
-    points = points.reshape(steps, WIDTH, size)
-    found = Findings(np.empty(len(points)), gradients=np.empty_like(points))
-    with_room(inspect, problem.given(rule, False), problem.extras, points, EVERY_BLOCK, found)
-    gradients = found.gradients.reshape(steps * WIDTH, size)
-    return gradients[moved] - gradients[0]
+    given, size = problem.given(rule, False), len(point)
+    # At least the last lane stays at `point`.
+    points = np.tile(point, (len(moves) // WIDTH + 1, WIDTH, 1))
+    lanes = len(points) * WIDTH
+    points.reshape(lanes, size)[: len(moves)] += moves
+    # Adaptive nodes take their places in a step of their own.
+    placing = np.tile(point, (int(given.rule.adaptive), WIDTH, 1))
+
+    def gradients_at(share: Floats) -> Floats:
+        steps = np.concatenate([placing, share])
+        found = Findings(np.empty(len(steps)), gradients=np.empty_like(steps))
+        with_room(inspect, given, problem.extras, steps, EVERY_BLOCK, found)
+        return found.gradients[len(placing) :]
+
+    worthwhile = lanes * problem.cycles(rule, False) / _WORK_PER_THREAD
+    shares = np.array_split(points, int(min(threads, len(points), worthwhile + 1)))
+    gradients = np.concatenate(list(_in_order(gradients_at, shares, threads))).reshape(lanes, size)
+    return gradients[: len(moves)] - gradients[-1]
 
 
 def unit_scores(
-    problem: Problem, rule: Quadrature, point: Floats
+    problem: Problem, rule: Quadrature, point: Floats, threads: int = 1
 ) -> Iterator[tuple[slice, Floats]]:
     """The gradient of each independent unit's log-likelihood, some units at a time."""
     given = problem.given(rule, True, "scores")
     given = given._replace(coordinates=given.coordinates._replace(pseudo=np.zeros(0)))
-    units, at_once = given.layout.blocks, _SCORES_AT_ONCE // max(len(point), 1) + 1
-    for first in range(0, units, at_once):
+    units, at_once = given.layout.blocks, max(_SCORES_AT_ONCE // max(len(point), 1), _FEWEST_UNITS)
+
+    def scores_from(first: int) -> tuple[slice, Floats]:
         n = min(at_once, units - first)
         found = Findings(np.empty(n), gradients=np.empty((n, 1, len(point))))
         with_room(inspect, given, problem.extras, np.array([[point]]), first, found)
-        yield slice(first, first + n), found.gradients[:, 0]
+        return slice(first, first + n), found.gradients[:, 0]
+
+    return _in_order(scores_from, range(0, units, at_once), threads)
+
+
+def _in_order(
+    work: Callable[[Part], Result], parts: Sequence[Part], threads: int
+) -> Iterator[Result]:
+    """`map` on several threads, which keep only one part each ahead of the reader."""
+    if min(threads, len(parts)) == 1:
+        yield from map(work, parts)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        begun: deque[Future[Result]] = deque()
+        for part in parts:
+            begun.append(pool.submit(work, part))
+            if len(begun) > threads:
+                yield begun.popleft().result()
+        yield from (each.result() for each in begun)

@@ -1,10 +1,11 @@
 """What the answers say about each person and cluster, at given parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mlca.arrays import Floats
+from mlca.arrays import Floats, Integers
 from mlca.engine.inspection import Findings, inspect
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, Quadrature
@@ -15,16 +16,33 @@ from mlca.model.parameters import Parameters, split_vector
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """classes (rows, T); pairs (rows, M, T); cluster_classes (clusters, M); and the empirical Bayes
-    means of the random `intercepts` (clusters, T), against the last class, and of the item
-    `factor` (clusters,). A single-level model has no clusters here.
+    """Persons with the same posterior form a cell: `cell_pairs` is (cells, M, T).
+
+    cluster_classes (clusters, M); and the empirical Bayes means of the random `intercepts`
+    (clusters, T), against the last class, and of the item `factor` (clusters,). A single-level
+    model has no clusters here.
     """
 
-    classes: Floats
-    pairs: Floats
+    cell_of_row: Integers
+    cell_counts: Floats
+    cell_pairs: Floats
     cluster_classes: Floats
     intercepts: Floats
     factor: Floats
+
+    @cached_property
+    def cell_classes(self) -> Floats:
+        return np.einsum("cmt->ct", self.cell_pairs)
+
+    @cached_property
+    def classes(self) -> Floats:
+        """(rows, T)"""
+        return self.cell_classes.take(self.cell_of_row, axis=0)
+
+    @cached_property
+    def pairs(self) -> Floats:
+        """(rows, M, T)"""
+        return self.cell_pairs.take(self.cell_of_row, axis=0)
 
 
 def posterior(problem: Problem, parameters: Parameters, points: Points) -> Posterior:
@@ -56,6 +74,5 @@ def posterior_at(
         design = data.design(model.item_factor_covariates)[data.cluster_rows]
         factor = cluster_classes @ parameters.factor_means + design @ parameters.factor_slopes
         factor += parameters.factor_sd * z[:, 0]
-    pairs = found.pairs.take(layout.cell_of_row, axis=0)
-    classes = pairs[:, 0] if upper == 1 else found.pairs.sum(1).take(layout.cell_of_row, axis=0)
-    return Posterior(classes, pairs, cluster_classes, intercepts - intercepts[:, -1:], factor)
+    cells = layout.cell_of_row, layout.cell_count, found.pairs
+    return Posterior(*cells, cluster_classes, intercepts - intercepts[:, -1:], factor)

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from mlca.arrays import Floats, Integers, Seed, finite_log
-from mlca.data.dataset import Dataset
+from mlca.data.dataset import MISSING, Dataset
 from mlca.engine.layout import distinct_rows
 from mlca.errors import ModelError
 from mlca.inference.averaging import class_logits
@@ -122,7 +122,10 @@ def _pattern_logs(parameters: Parameters, data: Dataset) -> Floats:
     logits = class_logits(parameters, data.design(model.class_covariates), 0)
     joint = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     groups = data.item_groups(model.group if model.free_items else None)
-    logs = finite_log(parameters.item_probabilities)
-    for item, answers in enumerate(data.responses.T):
-        joint += np.where(answers[:, None] >= 0, logs[groups, :, item, answers], 0.0)
+    # (items, groups, answers, classes), with a first row of zeros for a missing answer.
+    logs = finite_log(parameters.item_probabilities).transpose(2, 0, 3, 1)
+    logs = np.insert(logs, 0, 0.0, axis=2)
+    first = groups * logs.shape[2] - MISSING
+    for table, answers in zip(logs, data.responses.T, strict=True):
+        joint += table.reshape(-1, model.classes).take(first + answers, axis=0)
     return np.logaddexp.reduce(joint, axis=1)

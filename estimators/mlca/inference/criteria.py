@@ -27,7 +27,7 @@ def criteria(
 
 def classification_entropy(posterior: Floats, counts: Floats) -> float:
     """−Σ_i count_i Σ_t p_it ln p_it."""
-    return float(-np.einsum("i,it,it->", counts, posterior, finite_log(posterior)))
+    return -float((counts @ (posterior * finite_log(posterior))).sum())
 
 
 def relative_entropy(entropy: float, n: float, classes: int) -> float:

@@ -1,7 +1,8 @@
 """Observed information and scores, in a set of coordinates with nothing redundant."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +15,16 @@ from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, Quadrature
 from mlca.engine.resolution import checked_rule
 from mlca.errors import ModelError
-from mlca.model.parameters import Parameters
+from mlca.inference.differences import central_differences
+from mlca.inference.products import sum_of_products
+from mlca.model.parameters import Parameters, split_vector
 
 MAX_PARAMETERS = 4000
 # Steps are in units of a coordinate's standard error with the classes known.
 _STEP = 1e-6
-_JACOBIAN_STEP = 1e-4
 _EXACT_ZERO = 1e-9
+# Eigenvalues of the information, scaled to a unit diagonal, that count as zero.
+_SINGULAR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,7 @@ class Information:
     unit: Floats
     observed: Floats
     jacobian: Floats
+    threads: int
 
     @property
     def measuring(self) -> Flags:
@@ -45,31 +50,54 @@ class Information:
         chart = self.problem.chart
         return np.isin(self.free, np.concatenate([chart.driving(name) for name in MEASUREMENT]))
 
+    @cached_property
+    def n_parameters(self) -> int:
+        return self.problem.model.n_parameters(self.problem.data.variables)
+
     @property
     def n_units(self) -> int:
         """The number of independent clusters, or else of persons."""
         return self.problem.data.n_clusters or self.problem.data.n
 
-    def scores(self) -> Iterator[Floats]:
-        """(units, free) blocks S whose products SᵀS sum to the outer product of the scores.
+    @cached_property
+    def inverse(self) -> tuple[Floats, Floats]:
+        return inverse_information(self.observed)
+
+    @cached_property
+    def outer(self) -> Floats:
+        """The outer product of the scores."""
+        return self._products(self._score_batches())
+
+    def scores(self) -> Floats:
+        """(units, free) S, with SᵀS = `outer`, which then needs no pass of its own.
 
         The units are the clusters in order or, without clusters, the distinct rows in a fixed
         order; so two models with the same data and covariates yield matching rows.
         """
+        batches = list(self._score_batches())
+        if "outer" not in vars(self):
+            vars(self)["outer"] = self._products(batches)
+        return np.concatenate(batches)
+
+    def _score_batches(self) -> Iterator[Floats]:
         data, layout = self.problem.data, self.problem.layout("scores")
         weights = np.ones(layout.blocks)
         if data.clusters is None:
             squares = data.counts**2 / np.maximum(data.persons, 1)
             weights = np.sqrt(np.bincount(layout.cell_of_row, squares)) / layout.cell_count
-        for units, scores in unit_scores(self.problem, self.rule, self.point):
-            yield scores[:, self.free] * self.unit * weights[units, None]
+        for units, every in unit_scores(self.problem, self.rule, self.point, self.threads):
+            scores = every.take(self.free, axis=1)
+            scores *= self.unit
+            scores *= weights[units, None]
+            yield scores
 
-    @cached_property
-    def outer(self) -> Floats:
-        return sum((scores.T @ scores for scores in self.scores()), np.zeros_like(self.observed))
+    def _products(self, batches: Iterable[Floats]) -> Floats:
+        return sum_of_products(((each, each) for each in batches), (len(self.free),) * 2)
 
 
-def information(parameters: Parameters, data: Dataset, points: Points) -> Information:
+def information(
+    parameters: Parameters, data: Dataset, points: Points, threads: int = 1
+) -> Information:
     """Differences of the exact gradient, with one step in each lane."""
     if parameters.n_parameters > MAX_PARAMETERS:
         raise ModelError(
@@ -85,13 +113,27 @@ def information(parameters: Parameters, data: Dataset, points: Points) -> Inform
     unit = natural_units(problem, rule, point)[free]
     moves = np.zeros((len(free), len(point)))
     moves[np.arange(len(free)), free] = unit
-    observed = gradient_changes(problem, rule, point, _STEP * moves)[:, free] * (-unit / _STEP)
+    changes = gradient_changes(problem, rule, point, _STEP * moves, threads)
+    observed = changes.take(free, axis=1) * (-unit / _STEP)
+    observed = (observed + observed.T) / 2
+    jacobian = _jacobian(problem, point, moves, parameters)
+    return Information(problem, rule, point, free, unit, observed, jacobian, threads)
 
-    point_on_boundary = np.where(np.abs(point) < _EXACT_ZERO, 0.0, point)
-    steps = _JACOBIAN_STEP * np.stack([moves, -moves])
-    above, below = _in_the_frame_of(problem.parameters(point_on_boundary + steps), parameters)
-    jacobian = (above - below) / (2 * _JACOBIAN_STEP)
-    return Information(problem, rule, point, free, unit, (observed + observed.T) / 2, jacobian)
+
+def inverse_information(observed: Floats) -> tuple[Floats, Floats]:
+    """The inverse where there is curvature, and an orthonormal basis of where there is none."""
+    # The coordinates' units put the diagonal near 1; one far below that is itself flat.
+    scale = 1 / np.sqrt(np.maximum(observed.diagonal(), 1e-2))
+    scales = np.outer(scale, scale)
+    scaled = np.nan_to_num(observed * scales, copy=False)
+    # This factor exists if no direction is flat, which spares the far dearer eigenvectors.
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(scaled - _SINGULAR * np.eye(len(scaled)))
+        return np.linalg.inv(scaled) * scales, np.zeros((len(scaled), 0))
+    values, vectors = np.linalg.eigh(scaled)
+    vectors, curved = vectors * scale[:, None], values > _SINGULAR
+    inverse = vectors[:, curved] / values[curved] @ vectors[:, curved].T
+    return inverse, np.linalg.qr(vectors[:, ~curved])[0]
 
 
 def _free_coordinates(problem: Problem, point: Floats) -> Integers:
@@ -120,14 +162,14 @@ def _free_coordinates(problem: Problem, point: Floats) -> Integers:
     return np.flatnonzero(~held)
 
 
-def _in_the_frame_of(nearby: Parameters, parameters: Parameters) -> Floats:
-    """The vectors of `nearby`, with z rotated as in `parameters` (the engine has its own frame)."""
-    model = parameters.model
-    if model.intercept_dimensions:
-        own = slice(int(model.item_factor), None)
-        root = nearby.intercept_root.copy()
-        centre = root.mean(axis=(0, 1))
-        left, _, right = np.linalg.svd(centre[:, own].T @ parameters.intercept_root[:, own])
-        root[..., own] = root[..., own] @ (left @ right)
-        nearby = replace(nearby, intercept_root=root)
-    return nearby.vector()
+def _jacobian(problem: Problem, point: Floats, moves: Floats, parameters: Parameters) -> Floats:
+    point = np.where(np.abs(point) < _EXACT_ZERO, 0.0, point)
+    jacobian = central_differences(lambda each: problem.parameters(each).vector(), point, moves)
+    if problem.model.intercept_dimensions:
+        # The engine has its own frame for z, so turn it to that of `parameters`.
+        own = slice(int(problem.model.item_factor), None)
+        engine_root = problem.parameters(point).intercept_root[:, own]
+        left, _, right = np.linalg.svd(engine_root.T @ parameters.intercept_root[:, own])
+        changes = split_vector(jacobian, parameters.shapes)["intercept_root"]
+        changes[..., own] = changes[..., own] @ (left @ right)
+    return jacobian

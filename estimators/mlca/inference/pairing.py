@@ -9,9 +9,12 @@ from mlca.data.dataset import Dataset
 from mlca.engine.layout import distinct_rows
 from mlca.errors import ModelError
 from mlca.inference.information import Information
+from mlca.inference.products import sum_of_products
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
+
+_UNITS_AT_ONCE = 2048
 
 
 def likelihood_ratio(null: "Fit", alternative: "Fit") -> tuple[float, int]:
@@ -61,12 +64,18 @@ def score_products(
     weights = np.ones(len(examples))
     if second.problem.data.clusters is None:
         weights = np.bincount(pair, left_share[rows] * right_share).astype(np.float64)
-    return (left[left_unit[examples]].T * weights) @ right[right_unit[examples]]
+    left_unit, right_unit = left_unit[examples], right_unit[examples]
+    batches = (
+        (left[left_unit[some]] * weights[some, None], right[right_unit[some]])
+        for start in range(0, len(examples), _UNITS_AT_ONCE)
+        for some in [slice(start, start + _UNITS_AT_ONCE)]
+    )
+    return sum_of_products(batches, (left.shape[1], right.shape[1]))
 
 
 def _units(found: Information) -> tuple[Floats, Integers, Floats]:
     """The units' scores, each row's unit, and the multiple of that score which is the row's own."""
-    data, scores = found.problem.data, np.concatenate(list(found.scores()))
+    data, scores = found.problem.data, found.scores()
     if data.clusters is not None:
         return scores, data.clusters.astype(np.int64), np.ones(len(data))
     cell = found.problem.layout("scores").cell_of_row.astype(np.int64)

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from mlca.arrays import Floats
+from mlca.errors import ModelError, did_you_mean
+from mlca.inference.differences import central_differences
 from mlca.inference.information import Information
 from mlca.model.estimands import Estimand, estimand_values, estimands
 from mlca.model.parameters import Centre, Parameters, flattened
 
 Errors = Literal["robust", "observed"]
 
-# Eigenvalues of the information, scaled to a unit diagonal, that count as zero.
-_SINGULAR = 1e-6
-_STEP = 1e-4
+_OUTPUTS_AT_ONCE = 256
 # Logits beyond this stand for infinite ones.
 _INFINITE_LOGIT = 500.0
 
@@ -39,17 +39,17 @@ class Uncertainty:
         self, parameters: Parameters, function: Callable[[Parameters], Any], stacked: bool = False
     ) -> Floats:
         """(free, outputs) derivatives. A `stacked` function accepts leading axes."""
-        vectors = parameters.vector() + _STEP * np.stack([self.jacobian, -self.jacobian])
-        if stacked:
-            values = np.asarray(function(parameters.with_vector(vectors)), np.float64)
-        else:
-            each = [function(parameters.with_vector(row)) for side in vectors for row in side]
-            shape = np.shape(each[0] if each else function(parameters))
-            values = np.array(each, np.float64).reshape(*vectors.shape[:2], *shape)
-        above, below = flattened(values, vectors.shape[:2])
-        with np.errstate(invalid="ignore"):
-            rounding = np.abs(above - below) < 1e-14 * np.abs(above)
-            return np.where(rounding, 0.0, (above - below) / (2 * _STEP))
+
+        def values_at(vectors: Floats) -> Floats:
+            if stacked:
+                values = np.asarray(function(parameters.with_vector(vectors)), np.float64)
+            else:
+                each = [function(parameters.with_vector(row)) for side in vectors for row in side]
+                shape = np.shape(each[0] if each else function(parameters))
+                values = np.array(each, np.float64).reshape(*vectors.shape[:2], *shape)
+            return flattened(values, vectors.shape[:2])
+
+        return central_differences(values_at, parameters.vector(), self.jacobian)
 
     def through(
         self, parameters: Parameters, change: Callable[[Parameters], Parameters]
@@ -60,39 +60,43 @@ class Uncertainty:
 
     def undetermined(self, gradients: Floats) -> Any:
         """Which outputs change along a flat direction."""
+        if not self.flat.size:
+            return np.zeros(gradients.shape[1], bool)
         along = np.linalg.norm(self.flat.T @ gradients, axis=0)
         return along > 1e-3 * np.linalg.norm(gradients, axis=0)
 
     def standard_errors(self, gradients: Floats) -> Floats:
         """NaN for what is fixed, on the boundary or not identified."""
-        variances = np.einsum("fo,fo->o", gradients, self.covariance @ gradients)
+        variances = np.empty(gradients.shape[1])
+        # In a large model, neighbouring outputs depend on few of the coordinates.
+        for first in range(0, len(variances), _OUTPUTS_AT_ONCE):
+            outputs = slice(first, first + _OUTPUTS_AT_ONCE)
+            used = np.flatnonzero(gradients[:, outputs].any(axis=1))
+            part, covariance = gradients[used, outputs], self.covariance[used[:, None], used]
+            variances[outputs] = np.einsum("fo,fo->o", part, covariance @ part)
         known = (variances > 0) & ~self.undetermined(gradients)
         return np.sqrt(np.where(known, variances, np.nan))
 
 
-def inverse_information(observed: Floats) -> tuple[Floats, Floats]:
-    """The inverse where there is curvature, and an orthonormal basis of where there is none."""
-    # The coordinates' units put the diagonal near 1; one far below that is itself flat.
-    scale = 1 / np.sqrt(np.maximum(np.diag(observed), 1e-2))
-    values, vectors = np.linalg.eigh(np.nan_to_num(observed * np.outer(scale, scale)))
-    vectors, curved = vectors * scale[:, None], values > _SINGULAR
-    inverse = vectors[:, curved] / values[curved] @ vectors[:, curved].T
-    return inverse, np.linalg.qr(vectors[:, ~curved])[0]
+def chosen_errors(found: Information, errors: Errors | None) -> Errors:
+    """Robust by default, unless the clusters are too few for their scores to have full rank."""
+    enough = found.n_units > found.n_parameters or found.problem.data.weights is not None
+    return errors or ("robust" if enough else "observed")
+
+
+def check_errors(errors: Errors | None) -> None:
+    if errors not in (None, *get_args(Errors)):
+        hint = did_you_mean(str(errors), get_args(Errors))
+        raise ModelError(f"errors is {errors!r}, which is no kind of error. {hint}")
 
 
 def uncertainty(found: Information, errors: Errors | None = None) -> Uncertainty:
-    """Robust by default, unless the clusters are too few for their scores to have full rank."""
-    data = found.problem.data
-    n_parameters = found.problem.model.n_parameters(data.variables)
-    if errors is None:
-        enough = found.n_units > n_parameters or data.weights is not None
-        errors = "robust" if enough else "observed"
-    inverse, flat = inverse_information(found.observed)
+    errors, (inverse, flat) = chosen_errors(found, errors), found.inverse
     if errors == "observed":
         return Uncertainty(errors, found.jacobian, inverse, flat, np.nan)
     product = inverse @ found.outer
-    left_out = n_parameters - len(inverse) + flat.shape[1]
-    scaling_factor = float(np.trace(product) + left_out) / max(n_parameters, 1)
+    left_out = found.n_parameters - len(inverse) + flat.shape[1]
+    scaling_factor = float(np.trace(product) + left_out) / max(found.n_parameters, 1)
     return Uncertainty(errors, found.jacobian, product @ inverse, flat, scaling_factor)
 
 

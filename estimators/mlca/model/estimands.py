@@ -1,6 +1,6 @@
 """Parameters as a named list, in the scaling of Henry and Muthén."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
@@ -59,7 +59,7 @@ class _Block(NamedTuple):
 
     kind: str
     values: Floats
-    axes: Sequence[Sequence[Labels]]
+    axes: Sequence[Iterable[Labels]]
 
 
 def estimands(parameters: Parameters) -> list[Estimand]:
@@ -109,18 +109,27 @@ def _measurement(parameters: Parameters, classes: list[Labels]) -> Iterator[_Blo
     probabilities = parameters.item_probabilities
     room = np.array(variables.category_counts)[:, None] - np.arange(probabilities.shape[-1])
     items = list(zip(variables.items, variables.categories, strict=True))
-    answers = _axis([f"{item}={label}" for item, labels in items for label in labels])
+    # These many labels are written only when the names are wanted.
+    answers = ((f"{item}={label}",) for item, labels in items for label in labels)
     yield _Block("item_probability", probabilities[..., room > 0], (groups, classes, answers))
 
-    below = np.cumsum(probabilities, axis=-1)[..., :-1]
-    above = np.cumsum(probabilities[..., ::-1], axis=-1)[..., ::-1][..., 1:]
+    below = _running_sums(probabilities)[..., :-1]
+    above = _running_sums(probabilities[..., ::-1])[..., ::-1][..., 1:]
     thresholds = (finite_log(below) - finite_log(above))[..., room[:, :-1] > 1]
-    cuts = _axis([f"{item}<={label}" for item, labels in items for label in labels[:-1]])
+    cuts = ((f"{item}<={label}",) for item, labels in items for label in labels[:-1])
     yield _Block("threshold", thresholds, (groups, classes, cuts))
 
     continuous = _axis(variables.continuous)
     yield _Block("mean", parameters.means, (groups, classes, continuous))
     yield _Block("variance", parameters.variances, (groups, classes, continuous))
+
+
+def _running_sums(values: Floats) -> Floats:
+    """`cumsum` along a short last axis, for which NumPy's own is several times as slow."""
+    sums = np.moveaxis(values, -1, 0).copy()
+    for place in range(1, len(sums)):
+        sums[place] += sums[place - 1]
+    return np.moveaxis(sums, 0, -1)
 
 
 def _membership(

@@ -197,7 +197,8 @@ class Parameters:
 
 def flattened(values: Floats, leading: tuple[int, ...]) -> Floats:
     """With one axis after the `leading` ones, even if those are empty."""
-    return np.reshape(values, (*leading, prod(np.shape(values)[len(leading) :])))
+    values = np.asarray(values)
+    return values.reshape(*leading, prod(values.shape[len(leading) :]))
 
 
 def split_vector(vector: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:

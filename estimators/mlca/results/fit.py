@@ -14,10 +14,17 @@ from mlca.engine.posteriors import Posterior, posterior
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points
 from mlca.engine.search import SearchRecord
-from mlca.errors import ModelError, did_you_mean
+from mlca.errors import ModelError
 from mlca.inference.criteria import classification_entropy, criteria, relative_entropy
 from mlca.inference.information import Information, information
-from mlca.inference.uncertainty import Errors, Estimates, Uncertainty, estimates, uncertainty
+from mlca.inference.uncertainty import (
+    Errors,
+    Estimates,
+    Uncertainty,
+    check_errors,
+    estimates,
+    uncertainty,
+)
 from mlca.model.parameters import Centre, Parameters
 from mlca.model.specification import Model
 from mlca.results.forwarding import FitStatistics
@@ -110,15 +117,15 @@ class Fit(FitStatistics):
         if self.status == "failed":
             rows, clusters = len(self.data), self.n_clusters or 0
             classes, uppers = self.model.classes, self.model.cluster_classes
-            persons = (rows, classes), (rows, uppers, classes)
-            shapes = *persons, (clusters, uppers), (clusters, classes), (clusters,)
-            return Posterior(*(np.full(shape, np.nan) for shape in shapes))
+            shapes = (1, uppers, classes), (clusters, uppers), (clusters, classes), (clusters,)
+            unknown = (np.full(shape, np.nan) for shape in shapes)
+            return Posterior(np.zeros(rows, np.intp), np.full(1, float(self.n)), *unknown)
         return posterior(Problem(self.data, self.model), self.parameters, self.quadrature_points)
 
     @cached_property
     def prevalence(self) -> Floats:
         """Each class's share of the persons: the mean posterior probability."""
-        return self.data.counts @ self.posterior.classes / self.n
+        return self.posterior.cell_counts @ self.posterior.cell_classes / self.n
 
     @cached_property
     def cluster_prevalence(self) -> Floats:
@@ -129,7 +136,7 @@ class Fit(FitStatistics):
 
     @cached_property
     def classification_entropy(self) -> float:
-        return classification_entropy(self.posterior.classes, self.data.counts)
+        return classification_entropy(self.posterior.cell_classes, self.posterior.cell_counts)
 
     @property
     def entropy(self) -> float:
@@ -146,8 +153,10 @@ class Fit(FitStatistics):
     @cached_property
     def joint_entropy(self) -> float:
         """Over the pairs of cluster class and class of each person, as Mplus prints it."""
-        pairs = self.posterior.pairs
-        entropy = classification_entropy(pairs.reshape(len(pairs), -1), self.data.counts)
+        if self.model.cluster_classes == 1:
+            return self.entropy
+        pairs, counts = self.posterior.cell_pairs, self.posterior.cell_counts
+        entropy = classification_entropy(pairs.reshape(len(pairs), -1), counts)
         return relative_entropy(entropy, self.n, pairs[0].size)
 
     @cached_property
@@ -171,15 +180,15 @@ class Fit(FitStatistics):
 
     @cached_property
     def information(self) -> Information:
-        return information(self.parameters, self.data, self.quadrature_points)
+        threads = self.search.settings.thread_count
+        return information(self.parameters, self.data, self.quadrature_points, threads)
 
     def uncertainty(self, errors: Errors | None = None) -> Uncertainty:
         """`errors` is "robust" or "observed"; by default robust, given enough clusters."""
         if errors not in self._uncertainties:
             own = self.own_uncertainty
-            if own is None and errors not in (None, *get_args(Errors)):
-                hint = did_you_mean(str(errors), get_args(Errors))
-                raise ModelError(f"errors is {errors!r}, which is no kind of error. {hint}")
+            if own is None:
+                check_errors(errors)
             found = own(self, errors) if own else uncertainty(self.information, errors)
             self._uncertainties[errors] = found
             if found.method in get_args(Errors):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import SMALLEST, Floats, finite_log, log_softmax
-from mlca.inference.uncertainty import inverse_information
+from mlca.inference.information import inverse_information
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-11

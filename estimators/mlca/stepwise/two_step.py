@@ -10,8 +10,9 @@ from mlca.data.dataset import Dataset
 from mlca.engine.search import Search
 from mlca.estimation import DEFAULT_SEARCH, estimate
 from mlca.inference.alignment import align, align_groups
+from mlca.inference.information import inverse_information
 from mlca.inference.pairing import score_products
-from mlca.inference.uncertainty import Errors, Uncertainty, inverse_information
+from mlca.inference.uncertainty import Errors, Uncertainty, check_errors, chosen_errors
 from mlca.model.parameters import MEASUREMENT, Parameters, array_shapes
 from mlca.model.specification import Model
 from mlca.results.fit import Fit
@@ -83,10 +84,11 @@ class _Correction:
 
         By the observed information its covariance is V₂ + V₂H₂₁V₁H₁₂V₂.
         """
+        check_errors(errors)
         first, second = self.first.information, self.second.information
-        method = self.second.uncertainty(errors).method
+        method = chosen_errors(second, errors)
         moved, free = self._directions()
-        first_inverse, first_flat = inverse_information(first.observed)
+        first_inverse, first_flat = first.inverse
         inverse, flat = inverse_information(free.T @ second.observed @ free)
         own = free @ inverse @ free.T
         response = moved - own @ second.observed @ moved
