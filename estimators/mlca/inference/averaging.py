@@ -47,12 +47,17 @@ class Persons(NamedTuple):
 def cluster_class_probabilities(parameters: Parameters, upper_design: Floats) -> Floats:
     """(rows, M) given the covariates alone."""
     slopes = parameters.cluster_class_slopes
-    return softmax(parameters.cluster_class_logits + upper_design @ slopes.T)
+    return softmax(_predicted(parameters.cluster_class_logits, slopes, upper_design))
 
 
 def class_logits(parameters: Parameters, design: Floats, upper: int) -> Floats:
     """(rows, T) in one cluster class, where the random intercepts are zero."""
-    return parameters.class_logits[upper] + design @ parameters.class_slopes[upper].T
+    return _predicted(parameters.class_logits[upper], parameters.class_slopes[upper], design)
+
+
+def _predicted(intercepts: Floats, slopes: Floats, design: Floats) -> Floats:
+    """Laid out class by class, so that sums over the few classes run along whole columns."""
+    return (intercepts[:, None] + slopes @ design.T).T
 
 
 def joint_shares(parameters: Parameters, persons: Persons) -> Floats:
