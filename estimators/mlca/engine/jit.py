@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -30,21 +31,49 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # otherwise cost more than the arithmetic of a small cluster.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_UNROLLED = "_by_count"
 _compiling = threading.Lock()
 
 
 class _CompactLower(Lower):
     def setup_function(self, description: Any) -> None:
         super().setup_function(description)
-        self.function.attributes.add("optsize")
+        if not self.fndesc.qualname.endswith(_UNROLLED):
+            self.function.attributes.add("optsize")
         if not self.flags.forceinline:
             self.function.attributes.add("noinline")
+
+
+class _LinkedLibrary(JITCodeLibrary):
+    """A kernel's code, which is optimised and made native only as part of an entry.
+
+    numba would otherwise do both again for every function on the way up.
+    """
+
+    def _optimize_final_module(self) -> None:
+        # It takes one round to unroll the classes, and another to keep them in registers.
+        if self.name.endswith(_UNROLLED):
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _CompactLowering(NativeLowering):
     _name = "mlca_compact_lowering"
     lowering_class = _CompactLower
+
+    def run_pass(self, state: Any) -> bool:
+        if not state.flags.no_cpython_wrapper:
+            return super().run_pass(state)
+        state.library = _LinkedLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.flags.no_compile = True
+        super().run_pass(state)
+        # Python never calls it, but numba files each function under a built-in of its own.
+        state["cr"] = state.cr._replace(cfunc=[].clear)
+        state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
+        return True
 
 
 class _CompactCompiler(CompilerBase):
@@ -94,8 +123,8 @@ def per_class_count(function: Function) -> Function:
 
     general = kernel(function)
     # Symbols are named after the function, and those of separately cached entries must not clash.
-    choose.__qualname__ = f"{function.__qualname__}_by_count"
-    return cast(Function, numba.njit(**_INTERNAL)(choose))
+    choose.__qualname__ = function.__qualname__ + _UNROLLED
+    return cast(Function, kernel(choose))
 
 
 def entry(function: Function) -> Function:
