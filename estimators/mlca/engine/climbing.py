@@ -4,17 +4,21 @@ import numpy as np
 
 from mlca.arrays import Floats
 from mlca.engine.cost import pooling_pays
-from mlca.engine.likeness import merged
-from mlca.engine.optimiser import Climbs, Effort
+from mlca.engine.finishing import FEW_STARTS, POLISH
+from mlca.engine.likeness import RIVAL, merged
+from mlca.engine.optimiser import EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Quadrature, for_pooling, search_points
 from mlca.engine.resolution import rough_rule, search_rule
 
-_SEARCH = Effort(warm_up=4, tolerance=1e-4, ticks=2000)
-_SHAPING = Effort(warm_up=4, tolerance=0.0, ticks=14)
+_WARM_UP = 4
+_SEARCH = Effort(warm_up=0, tolerance=1e-4, ticks=2000)
+_SHAPING = Effort(_WARM_UP, tolerance=0.0, ticks=14)
+# A rule blurs the log-likelihood by more than the tolerance that goes with it.
 _ROUGH = Effort(warm_up=0, tolerance=0.02, ticks=60)
-# A coarse rule blurs the log-likelihood by more than this tolerance.
 _COARSE = Effort(warm_up=0, tolerance=2e-3, ticks=300)
+# On large data, starts within this share of the best log L may yet overtake it.
+_RIVAL_SHARE = 1e-5
 
 
 class Climber:
@@ -27,7 +31,7 @@ class Climber:
     def from_random(self, starts: Floats) -> Climbs:
         problem = self.problem
         if not problem.model.dimensions:
-            return problem.climb(ORIGIN, starts, _SEARCH, self.threads)
+            return self._without_quadrature(starts, _WARM_UP)
         if problem.held is None:
             # Random effects would otherwise be asked to explain the misfit of random classes.
             shaped = problem.climb(ORIGIN, starts, _SHAPING, self.threads)
@@ -37,6 +41,9 @@ class Climber:
             return problem.climb(search_points(problem.model), starts, _COARSE, self.threads)
         climbs = problem.climb(rough, starts, _ROUGH, self.threads)
         leaders, sets = merged(problem, climbs)
+        if len(leaders) == 1 and self._rule is None:
+            # There is nothing to rank, and a search in which all starts agree goes no further.
+            return climbs.part(leaders[sets])._replace(ticks=climbs.ticks)
         reached = self.from_near(climbs.points[leaders])
         climbs.ticks[leaders] += reached.ticks
         return reached.part(sets)._replace(ticks=climbs.ticks)
@@ -45,10 +52,29 @@ class Climber:
         """Climb from points that are already shaped, of which the first is the best."""
         problem, starts = self.problem, self.problem.off_zero(starts)
         if not problem.model.dimensions:
-            return problem.climb(ORIGIN, starts, _SEARCH._replace(warm_up=0), self.threads)
+            return self._without_quadrature(starts, 0)
         if self._rule is None and np.isfinite(starts[0]).all():
             self._rule = search_rule(problem, starts[0])
         rule = self._rule or search_points(problem.model)
         pooled = pooling_pays(problem.layout(), problem.model, rule, len(starts))
         rule = for_pooling(rule, problem.model) if pooled else rule
         return problem.climb(rule, starts, _COARSE, self.threads, pooled)
+
+    def _without_quadrature(self, starts: Floats, warm_up: int) -> Climbs:
+        """On large data a start that has lost a class can crawl for minutes, and is left behind."""
+        effort = POLISH if len(starts) <= FEW_STARTS else _SEARCH
+        first = Effort(warm_up, effort.tolerance, effort.ticks, impatient=True)
+        climbs = self.problem.climb(ORIGIN, starts, first, self.threads)
+        if EXHAUSTED not in climbs.outcomes.tolist():
+            return climbs
+        best, paused = (
+            climbs.values.max(),
+            (climbs.outcomes == EXHAUSTED) & (climbs.ticks < effort.ticks),
+        )
+        hopeful = paused & (climbs.values > best - RIVAL - _RIVAL_SHARE * abs(best))
+        if hopeful.any():
+            resumed = self.problem.climb(ORIGIN, climbs.points[hopeful], effort, self.threads)
+            resumed.ticks[:] += climbs.ticks[hopeful]
+            for column, later in zip(climbs, resumed, strict=True):
+                column[hopeful] = later
+        return climbs

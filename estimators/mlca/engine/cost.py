@@ -31,7 +31,7 @@ def pooling_pays(layout: Layout, model: Model, quadrature: Quadrature, starts: i
     """Whether starts are quicker one at a time than side by side, where lanes wait for the last."""
     pooled = for_pooling(quadrature, model)
     padding = 1 + 0.5 * WIDTH / count_nodes(pooled, model)
-    in_every_lane = 10_000 + 100 * len(layout.cluster_profiles.of)
+    in_every_lane = 10_000 + 100 * layout.clusters.size
     one_by_one = starts * (padding * cycles(layout, model, pooled, True) + in_every_lane)
     return one_by_one < (starts + WIDTH) * cycles(layout, model, quadrature, False)
 
@@ -47,7 +47,7 @@ def _together(layout: Layout, model: Model, quadrature: Quadrature, pooled: bool
         )
         slowdown = next((by for size, by in _SLOWDOWN.items() if lanes * LANE_BYTES < size), inf)
     per_node = cells * (25 + 8 * classes) + profiles * 15 * classes
-    per_node += 4 * len(layout.member_cell) + 30 * len(layout.cluster_profiles.of)
+    per_node += 4 * len(layout.clusters.member_cell) + 30 * layout.clusters.size
     measuring = _measuring(layout, model, quadrature, layout.blocks, cells)
     return (measuring + slowdown * per_node * nodes) / WIDTH
 
@@ -55,8 +55,8 @@ def _together(layout: Layout, model: Model, quadrature: Quadrature, pooled: bool
 def _apart(layout: Layout, model: Model, quadrature: Quadrature) -> float:
     classes, clusters, cells = (
         model.classes,
-        len(layout.cluster_profiles.of),
-        len(layout.member_cell),
+        layout.clusters.size,
+        len(layout.clusters.member_cell),
     )
     nodes = count_nodes(quadrature, model)
     if nodes > MAX_NODES:

@@ -1,21 +1,16 @@
 """Gradients of the log-likelihood: near one point, and by independent unit."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator
 
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
+from mlca.engine.calling import inspect
+from mlca.engine.inspection import EVERY_BLOCK, Findings
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Quadrature
-from mlca.engine.simd.arena import with_room
 from mlca.engine.simd.storage import WIDTH
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
+from mlca.threads import in_order
 
 # A batch of scores should fit the cache, yet outweigh the sum of products that it is added to.
 _SCORES_AT_ONCE, _FEWEST_UNITS = 200_000, 1024
@@ -26,9 +21,7 @@ _WORK_PER_THREAD = 5e6
 def natural_units(problem: Problem, rule: Quadrature, point: Floats) -> Floats:
     """Roughly each coordinate's standard error, if the classes were known."""
     found = Findings(np.empty(1), scale=np.empty(len(point)))
-    with_room(
-        inspect, problem.given(rule, True), problem.extras, np.array([[point]]), EVERY_BLOCK, found
-    )
+    inspect(problem.given(rule, True), problem.extras, np.array([[point]]), EVERY_BLOCK, found)
     return np.sqrt(found.scale)
 
 
@@ -47,12 +40,12 @@ def gradient_changes(
     def gradients_at(share: Floats) -> Floats:
         steps = np.concatenate([placing, share])
         found = Findings(np.empty(len(steps)), gradients=np.empty_like(steps))
-        with_room(inspect, given, problem.extras, steps, EVERY_BLOCK, found)
+        inspect(given, problem.extras, steps, EVERY_BLOCK, found)
         return found.gradients[len(placing) :]
 
     worthwhile = lanes * problem.cycles(rule, False) / _WORK_PER_THREAD
     shares = np.array_split(points, int(min(threads, len(points), worthwhile + 1)))
-    gradients = np.concatenate(list(_in_order(gradients_at, shares, threads))).reshape(lanes, size)
+    gradients = np.concatenate(list(in_order(gradients_at, shares, threads))).reshape(lanes, size)
     return gradients[: len(moves)] - gradients[-1]
 
 
@@ -67,23 +60,7 @@ def unit_scores(
     def scores_from(first: int) -> tuple[slice, Floats]:
         n = min(at_once, units - first)
         found = Findings(np.empty(n), gradients=np.empty((n, 1, len(point))))
-        with_room(inspect, given, problem.extras, np.array([[point]]), first, found)
+        inspect(given, problem.extras, np.array([[point]]), first, found)
         return slice(first, first + n), found.gradients[:, 0]
 
-    return _in_order(scores_from, range(0, units, at_once), threads)
-
-
-def _in_order(
-    work: Callable[[Part], Result], parts: Sequence[Part], threads: int
-) -> Iterator[Result]:
-    """`map` on several threads, which keep only one part each ahead of the reader."""
-    if min(threads, len(parts)) == 1:
-        yield from map(work, parts)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        begun: deque[Future[Result]] = deque()
-        for part in parts:
-            begun.append(pool.submit(work, part))
-            if len(begun) > threads:
-                yield begun.popleft().result()
-        yield from (each.result() for each in begun)
+    return in_order(scores_from, range(0, units, at_once), threads)

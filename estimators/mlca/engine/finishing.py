@@ -6,16 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.likeness import SAME_MAXIMUM, merged
+from mlca.engine.likeness import SAME_MAXIMUM, logit_spreads, merged
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Points, Quadrature, adaptive_as_fine_as
 from mlca.engine.resolution import Ladder, blur
 from mlca.engine.simd.storage import WIDTH
 
-_POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=2000)
+# So few starts are climbed to the very top at once.
+FEW_STARTS = 4
+POLISH = Effort(warm_up=0, tolerance=1e-9, ticks=2000)
 _FINISH = Effort(warm_up=0, tolerance=1e-8, ticks=300)
 _MOST_CANDIDATES, _MOST_EXTENSIONS = 3, 4
+# Log odds that vary this much over clusters are not followed on rules of more cycles than this.
 _ENDLESS_SD, _PATIENCE = 10.0, 2e7
 _TRIAL_TICKS = 60
 
@@ -54,14 +57,18 @@ def finish(problem: Problem, climbs: Climbs) -> Summit | None:
 def _polish(problem: Problem, climbs: Climbs) -> Summit | None:
     """Finish the leading starts, which may have paused on a ridge, as they are and off zero."""
     leaders = np.argsort(-climbs.values, kind="stable")[: WIDTH // 2]
+    best = climbs.part(slice(leaders[0], leaders[0] + 1))
+    at_the_top = len(climbs.values) <= FEW_STARTS and best.outcomes[0] == CONVERGED
+    if at_the_top and climbs.counts[:, : problem.chart.roots].min(initial=np.inf) > 1:
+        return _summit(problem, best, ORIGIN)
     leaders = leaders[climbs.values[leaders] > climbs.values[leaders[0]] - 0.1]
     starts = np.concatenate([climbs.points[leaders], problem.off_zero(climbs.points[leaders])])
-    polished = problem.climb(ORIGIN, starts, _POLISH)
+    polished = problem.climb(ORIGIN, starts, POLISH)
     climbs.values[leaders] = polished.values.reshape(2, -1).max(axis=0)
     winner = int(polished.values.argmax())
     if not polished.values[winner] >= max(climbs.values.max() - 1e-6, -1e300):
         return None
-    best = _extended(problem, ORIGIN, polished.part(slice(winner, winner + 1)), _POLISH)
+    best = _extended(problem, ORIGIN, polished.part(slice(winner, winner + 1)), POLISH)
     climbs.values[leaders[winner % len(leaders)]] = best.values[0]
     return _summit(problem, best, ORIGIN)
 
@@ -112,8 +119,7 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
 
 def _hopeless(problem: Problem, summit: Summit, rule: Quadrature) -> bool:
     """Whether a variance is growing without end, so that a dear rule would fail in its turn."""
-    root = problem.parameters(summit.point).intercept_root
-    endless = np.linalg.norm(root[:, None] - root, axis=-1).max() > _ENDLESS_SD
+    endless = logit_spreads(problem.parameters(summit.point)).max() > _ENDLESS_SD
     return endless and problem.cycles(rule) > _PATIENCE
 
 
@@ -137,10 +143,8 @@ def _summit(
     error = problem.loglik(finer, point) - loglik if finer and isfinite(value) else 0.0
     if not isfinite(value + error):
         return None
-    points, converged = (
-        adaptive_as_fine_as(rule, problem.model),
-        bool(best.outcomes[0] == CONVERGED),
-    )
+    points = adaptive_as_fine_as(rule, problem.model)
+    converged = bool(best.outcomes[0] == CONVERGED)
     return Summit(
         point, loglik + error, value + error, best.counts[0], points, abs(error), converged
     )

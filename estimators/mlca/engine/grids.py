@@ -4,7 +4,7 @@ from math import ceil, log, pi, sqrt
 
 import numpy as np
 
-from mlca.arrays import Floats
+from mlca.arrays import Floats, finite_log
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Grid, Quadrature, for_pooling
 from mlca.model.parameters import split_vector
@@ -62,7 +62,7 @@ def _told_by_class(root: Floats, shares: Floats, distance: float) -> Floats:
     """The information about z in one person's class, for clusters up to `distance` SDs out."""
     if distance:
         gain = distance * np.linalg.norm(root - shares @ root, axis=1)
-        shares = np.minimum(shares * np.exp(np.minimum(gain, 100.0)), 1 / len(shares))
+        shares = np.exp(np.minimum(finite_log(shares) + gain, -log(len(shares))))
         shares /= shares.sum()
     centred = root - shares @ root
     return centred.T * shares @ centred

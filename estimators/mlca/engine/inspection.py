@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.jit import entry, kernel
+from mlca.engine.jit import kernel
 from mlca.engine.likelihood import evaluate
 from mlca.engine.parts import effects
 from mlca.engine.parts.block import Cells, Extras
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     effects: Floats = np.empty((0, 0))
 
 
-@entry
+@kernel
 def inspect(
     arena: Arena, given: Given, extras: Extras, points: Floats, first: int, found: Findings
 ) -> None:

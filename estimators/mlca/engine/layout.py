@@ -6,7 +6,7 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.data.dataset import Dataset
-from mlca.engine.jit import entry
+from mlca.engine.hashing import distinct_rows
 from mlca.engine.parts.categorical import Lookup, build_lookup
 from mlca.engine.scaling import Scaling
 from mlca.engine.simd.storage import Indices, indices
@@ -32,8 +32,23 @@ class Profiles(NamedTuple):
     of: Indices
 
 
+class ClusterLevel(NamedTuple):
+    """Arrays for `Clusters`, which keep the order of their codes. Empty for a single level."""
+
+    start: Indices
+    profiles: Profiles
+    factor_design: Floats
+    first_member: Indices
+    member_cell: Indices
+    member_count: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.factor_design)
+
+
 class Layout(NamedTuple):
-    """Arrays for `Cells`, `Membership` and `Clusters`. Clusters keep the order of their codes."""
+    """Arrays for `Cells`, `Measurement` and `Membership`."""
 
     cell_of_row: Integers
     cell_start: Indices
@@ -43,16 +58,39 @@ class Layout(NamedTuple):
     measurements: Floats
     groups: Indices
     profiles: Profiles
-    cluster_start: Indices
-    cluster_profiles: Profiles
-    factor_design: Floats
-    first_member: Indices
-    member_cell: Indices
-    member_count: Floats
+    clusters: ClusterLevel
 
     @property
     def blocks(self) -> int:
         return len(self.cell_start) - 1
+
+
+class _Cells(NamedTuple):
+    """In the order of their blocks, each with one of its rows as an `example`."""
+
+    of_row: Integers
+    example: Integers
+    size: Floats
+    block: Integers
+
+
+class _Members(NamedTuple):
+    """The persons that one cluster has in one cell."""
+
+    cluster: Integers
+    cell: Integers
+    size: Floats
+    block_of_cluster: Integers
+
+
+NO_CLUSTERS = ClusterLevel(
+    start=indices([0]),
+    profiles=Profiles(indices([0]), np.zeros((0, 0)), np.zeros(0), indices([])),
+    factor_design=np.zeros((0, 0)),
+    first_member=indices([]),
+    member_cell=indices([]),
+    member_count=np.zeros(0),
+)
 
 
 def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> Layout:
@@ -67,68 +105,71 @@ def arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> 
 def _arrange(data: Dataset, model: Model, scaling: Scaling, purpose: Purpose) -> Layout:
     design = scaling.classes.whiten(data.design(model.class_covariates))
     kind, examples = distinct_rows(data.responses, data.measurements, design)
-    multilevel = model.family > 1
-    by_cluster = data.clusters is not None and (multilevel or purpose == "scores")
-    count: Floats
-    cluster_block: Integers = np.zeros(0, np.intp)
-    if by_cluster:
-        assert data.clusters is not None
-        member, member_rows = distinct_rows(data.clusters * np.int64(len(examples)) + kind)
-        member_cluster = data.clusters[member_rows]
-        member_count = np.maximum(np.bincount(member, data.counts), _LEAST_COUNT)
-        sizes = np.bincount(member_cluster)
-        cluster_block = _cluster_blocks(sizes, len(examples), model, purpose)
-        member_block = cluster_block[member_cluster]
-        cell, cell_members = distinct_rows(member_block * len(examples) + kind[member_rows])
-        cell_block, cell_rows = member_block[cell_members], member_rows[cell_members]
-        count = np.bincount(cell, member_count).astype(np.float64)
-        order, position = _sorted(cell_block) if purpose == "speed" else _sorted(count, cell_block)
-        member_cell = position[cell]
-        cell_block, cell_rows, count = cell_block[order], cell_rows[order], count[order]
-        cell_of_row = member_cell[member]
+    if model.family > 1 or (purpose == "scores" and data.clusters is not None):
+        cells, members = _cells_by_cluster(data, model, kind, examples, purpose)
     else:
-        count = np.maximum(np.bincount(kind, data.counts), _LEAST_COUNT)
-        order, position = _sorted(count)
-        cell_of_row, cell_rows, count = position[kind], examples[order], count[order]
         plain = not design.shape[1] and not data.variables.continuous
         size = 1 if purpose == "scores" else _CELLS_PER_BLOCK * (64 if plain else 1)
-        cell_block = np.arange(len(count)) // size
-    cell_start = _starts(cell_block)
-
-    if multilevel:
-        order = np.argsort(member_cluster, kind="stable")
-        first_member = _starts(member_cluster)
-        member_cell = (member_cell - cell_start[member_block])[order]
-        member_count = member_count[order]
-    else:
-        cluster_block = first_member = member_cell = np.zeros(0, np.intp)
-        member_count = np.zeros(0)
-    leaders = data.cluster_rows[: len(cluster_block)]
-    upper_design = data.design(model.cluster_class_covariates)[leaders]
-    factor_design = data.design(model.item_factor_covariates)[leaders]
-
-    groups = indices(data.item_groups(model.group if model.free_items else None)[cell_rows])
+        cells = _cells_by_kind(data, kind, examples, size)
+    cell_start, rows = _starts(cells.block), cells.example
+    groups = indices(data.item_groups(model.group if model.free_items else None)[rows])
+    responses = np.ascontiguousarray(data.responses.take(rows, axis=0), np.int16)
     rebuilt = len(cell_start) - 1 if model.item_factor or purpose == "scores" else 1
-    responses = np.ascontiguousarray(data.responses[cell_rows], np.int16)
     return Layout(
-        cell_of_row=cell_of_row,
-        cell_start=cell_start,
-        cell_count=count,
-        responses=responses,
-        lookup=build_lookup(
-            responses, groups, data.variables.category_counts, len(count) / rebuilt
-        ),
-        measurements=scaling.standardise(data.measurements[cell_rows]),
-        groups=groups,
-        profiles=_profiles(design[cell_rows], cell_block, count),
-        cluster_start=_starts(cluster_block),
-        cluster_profiles=_profiles(
-            scaling.cluster_classes.whiten(upper_design), cluster_block, np.ones(len(leaders))
+        cells.of_row,
+        cell_start,
+        cells.size,
+        responses,
+        build_lookup(responses, groups, data.variables.category_counts, len(rows) / rebuilt),
+        scaling.standardise(data.measurements.take(rows, axis=0)),
+        groups,
+        _profiles(design.take(rows, axis=0), cells.block, cells.size),
+        _cluster_level(data, model, scaling, members, cell_start)
+        if model.family > 1
+        else NO_CLUSTERS,
+    )
+
+
+def _cells_by_kind(data: Dataset, kind: Integers, examples: Integers, per_block: int) -> _Cells:
+    count = np.maximum(np.bincount(kind, data.counts), _LEAST_COUNT)
+    order, position = _sorted(count)
+    return _Cells(position[kind], examples[order], count[order], np.arange(len(count)) // per_block)
+
+
+def _cells_by_cluster(
+    data: Dataset, model: Model, kind: Integers, examples: Integers, purpose: Purpose
+) -> tuple[_Cells, _Members]:
+    assert data.clusters is not None
+    kinds = np.int64(len(examples))
+    member, member_rows = distinct_rows(data.clusters * kinds + kind)
+    cluster = data.clusters[member_rows]
+    member_count = np.maximum(np.bincount(member, data.counts), _LEAST_COUNT)
+    cluster_block = _cluster_blocks(np.bincount(cluster), len(examples), model, purpose)
+    cell, cell_members = distinct_rows(cluster_block[cluster] * kinds + kind[member_rows])
+    block, rows = cluster_block[cluster[cell_members]], member_rows[cell_members]
+    count = np.bincount(cell, member_count).astype(np.float64)
+    order, position = _sorted(block) if purpose == "speed" else _sorted(count, block)
+    cells = _Cells(position[cell][member], rows[order], count[order], block[order])
+    return cells, _Members(cluster, position[cell], member_count, cluster_block)
+
+
+def _cluster_level(
+    data: Dataset, model: Model, scaling: Scaling, members: _Members, cell_start: Indices
+) -> ClusterLevel:
+    order, block = np.argsort(members.cluster, kind="stable"), members.block_of_cluster
+    upper_design, factor_design = (
+        data.design(names)[data.cluster_rows] if names else np.zeros((len(block), 0))
+        for names in (model.cluster_class_covariates, model.item_factor_covariates)
+    )
+    return ClusterLevel(
+        start=_starts(block),
+        profiles=_profiles(
+            scaling.cluster_classes.whiten(upper_design), block, np.ones(len(block))
         ),
         factor_design=scaling.factor.whiten(factor_design),
-        first_member=indices(first_member),
-        member_cell=indices(member_cell),
-        member_count=member_count,
+        first_member=_starts(members.cluster),
+        member_cell=indices((members.cell - cell_start[block[members.cluster]])[order]),
+        member_count=members.size[order],
     )
 
 
@@ -163,57 +204,7 @@ def _profiles(design: Floats, block: Integers, count: Floats) -> Profiles:
         profile, examples = distinct_rows(block, design)
         start, design = _starts(block[examples]), np.ascontiguousarray(design[examples])
     else:
-        blocks = int(block[-1]) + 1 if len(block) else 0
-        profile, start, design = (
-            block,
-            np.arange(blocks + 1, dtype=np.uint32),
-            np.zeros((blocks, 0)),
-        )
+        profile, start = block, np.arange(block[-1] + 2, dtype=np.uint32)
+        design = np.zeros((len(start) - 1, 0))
     size = np.bincount(profile, count).astype(np.float64, copy=False)
     return Profiles(start, design, size, indices(profile - start[block]))
-
-
-def distinct_rows(*columns: Integers | Floats) -> tuple[Integers, Integers]:
-    """Number the distinct rows in order of appearance. Returns each row's number and an example."""
-    n = len(columns[0])
-    parts = [
-        np.ascontiguousarray(part).reshape(n, -1).view(np.uint8) for part in columns if part.size
-    ]
-    if len(parts) == 1 and parts[0].shape[1] % 8 == 0 and parts[0].flags.writeable:
-        packed = parts[0]
-    else:
-        packed = np.zeros((n, -(-sum(part.shape[1] for part in parts) // 8) * 8), np.uint8)
-        start = 0
-        for part in parts:
-            packed[:, start : start + part.shape[1]] = part
-            start += part.shape[1]
-    numbers, examples = np.empty((2, n), np.intp)
-    slots = np.zeros(1 << (2 * n).bit_length(), np.int32)
-    return numbers, examples[: _number_rows(packed.view(np.uint64), slots, numbers, examples)]
-
-
-@entry
-def _number_rows(rows: Integers, slots: Integers, numbers: Integers, examples: Integers) -> int:
-    """An open-addressing hash table; a slot holds 1 + the number of the row that claimed it."""
-    found = 0
-    for row in range(len(rows)):
-        code = np.uint64(0)
-        for word in range(rows.shape[1]):
-            code = (code ^ rows[row, word]) * np.uint64(0x9E3779B97F4A7C15)
-            code ^= code >> np.uint64(32)
-        slot = np.intp((code * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32))
-        while True:
-            slot &= len(slots) - 1
-            if slots[slot] == 0:
-                examples[found] = row
-                found += 1
-                slots[slot] = found
-                break
-            example, same = examples[slots[slot] - 1], True
-            for word in range(rows.shape[1]):
-                same &= rows[row, word] == rows[example, word]
-            if same:
-                break
-            slot += 1
-        numbers[row] = slots[slot] - 1
-    return found

@@ -6,9 +6,12 @@ from mlca.arrays import Flags, Floats, Integers
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.resolution import blur
+from mlca.model.parameters import Parameters
 
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
+# A start that ends further below the best has merely lost a class, and hints at nothing better.
+RIVAL = 20.0
 _SAME_ESTIMATES = 0.05
 
 
@@ -41,19 +44,26 @@ def merged(problem: Problem, climbs: Climbs) -> tuple[Integers, Integers]:
 
 def _unlabelled(problem: Problem, points: Floats) -> Floats:
     """(starts, features) that do not depend on how classes are numbered."""
+    model, features = problem.model, []
     with np.errstate(all="ignore"):
-        parameters = problem.parameters(points)
-        parameters = parameters.with_factor_origin(parameters.factor_means.mean(axis=-1))
-        spread = np.sqrt(parameters.variances.mean(axis=2, keepdims=True))
-        root = parameters.intercept_root
-        gaps = np.linalg.norm(root[:, :, None] - root[:, None], axis=-1)
-        loadings = np.abs(parameters.loadings * parameters.factor_sd[:, None])
-        features = (
-            np.sort(parameters.item_probabilities, axis=2),
-            np.sort(parameters.means / spread, axis=2) / 4,
-            np.sort(parameters.cluster_class_shares, axis=1),
-            np.sort(parameters.class_shares.reshape(len(points), -1), axis=1),
-            np.log1p(np.sort(gaps.reshape(len(points), -1), axis=1)) / 4,
-            np.log1p(loadings) / 4,
-        )
-    return np.hstack([feature.reshape(len(points), -1) for feature in features])
+        found = problem.parameters(points)
+        if model.cluster_classes > 1:
+            found = found.with_factor_origin(found.factor_means.mean(axis=-1))
+            features.append(np.sort(found.cluster_class_shares, axis=1))
+        features.append(np.sort(found.item_probabilities, axis=2))
+        features.append(np.sort(found.class_shares.reshape(len(points), -1), axis=1))
+        if found.means.size:
+            spread = np.sqrt(found.variances.mean(axis=2, keepdims=True))
+            features.append(np.sort(found.means / spread, axis=2) / 4)
+        if model.intercept_dimensions:
+            features.append(np.log1p(np.sort(logit_spreads(found), axis=1)) / 4)
+        if model.item_factor:
+            features.append(np.log1p(np.abs(found.loadings * found.factor_sd[:, None])) / 4)
+    return np.concatenate([feature.reshape(len(points), -1) for feature in features], axis=1)
+
+
+def logit_spreads(parameters: Parameters) -> Floats:
+    """(..., T × T) how much the log odds of each class against each other vary over clusters."""
+    root = parameters.intercept_root
+    gaps = root[..., None, :] - root[..., None, :, :]
+    return np.sqrt((gaps**2).sum(axis=-1)).reshape(*root.shape[:-2], -1)

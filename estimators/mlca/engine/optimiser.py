@@ -10,7 +10,7 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.engine.coordinates import Evaluation
-from mlca.engine.jit import entry, inlined, kernel
+from mlca.engine.jit import inlined, kernel
 from mlca.engine.likelihood import evaluate
 from mlca.engine.parts.block import Extras
 from mlca.engine.parts.effects import SLACK, reset_nodes
@@ -31,15 +31,23 @@ CONVERGED, EXHAUSTED, FAILED, COLLAPSED = range(4)
 _SUFFICIENT_GAIN = 1e-4
 _LONGEST_ROOT_MOVE, _LONGEST_MOVE = 0.5, 2.0
 _NODE_NOISE = 0.2
+# A gain below this share of a large log-likelihood cannot be told from rounding.
+_ROUNDING = 1e-14
+# A start crawls if so many gains running are below this share of log L, less this allowance.
+_CRAWLING_TICKS, _CRAWLING_SHARE, _CRAWLING_ALLOWANCE = 8, 2e-7, 2e-2
 _SEARCH_SLACK = 0.7
 
 
 class Effort(NamedTuple):
-    """A start has converged when its gains, real and foreseen, stay below `tolerance`."""
+    """A start has converged when its gains, real and foreseen, stay below `tolerance`.
+
+    It is exhausted after `ticks` or, if `impatient`, once it only crawls up a large likelihood.
+    """
 
     warm_up: int
     tolerance: float
     ticks: int
+    impatient: bool = False
 
 
 class Memory(NamedTuple):
@@ -83,7 +91,7 @@ class Climbs(NamedTuple):
         return Climbs._make([column[rows] for column in self])
 
 
-@entry
+@kernel
 def climb(
     arena: Arena, given: Given, extras: Extras, effort: Effort, pairs: int, climbs: Climbs
 ) -> None:
@@ -99,7 +107,7 @@ def climb(
     roots = int(model.coordinates.simplex[-1])
     age, value, calm, doubt = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     step, slope, stretch = spread(1.0), spread(0.0), spread(1.0)
-    job, kept_loglik = spread(-1.0), spread(0.0)
+    job, kept_loglik, crawled = spread(-1.0), spread(0.0), spread(0.0)
     waiting, newest = 0, 0
     while True:
         for lane in range(WIDTH):
@@ -136,8 +144,11 @@ def climb(
         step = minimum(
             where(accepted, onward, shorter * step), _longest_step(memory.direction, roots)
         )
-        quiet = (slope < effort.tolerance) & (fresh | ~(abs(gain) > effort.tolerance))
-        calm = where((quiet | (step * slope < 1e-3 * effort.tolerance)) & ~young, calm + 1.0, 0.0)
+        tolerance = maximum(_ROUNDING * abs(value), effort.tolerance)
+        quiet = (slope < tolerance) & (fresh | ~(abs(gain) > tolerance))
+        calm = where((quiet | (step * slope < 1e-3 * tolerance)) & ~young, calm + 1.0, 0.0)
+        crawling = maximum(gain, 0.0) < _CRAWLING_SHARE * abs(value) - _CRAWLING_ALLOWANCE
+        crawled = where(crawling & ~young, crawled + 1.0 * effort.impatient, 0.0)
         # Moving the nodes shifts the value a little, so a near miss has the base evaluated anew.
         doubt = where(~accepted & (abs(gain) < (_NODE_NOISE if adaptive else 0.0)), 1.0, 0.0)
         age += 1.0
@@ -146,7 +157,7 @@ def climb(
         for i in range(len(at.point)):
             at.point[i] = where(warming, at.em[i], memory.point[i] + stride * memory.direction[i])
             lowest = minimum(memory.point[i] - given.plan.lowest[i], lowest)
-        outcome = where(age >= effort.ticks, EXHAUSTED, -1.0)
+        outcome = where((age >= effort.ticks) | (crawled >= _CRAWLING_TICKS), EXHAUSTED, -1.0)
         outcome = where(calm >= 2.0, CONVERGED, outcome)
         outcome = where(lowest < 0.0, COLLAPSED, outcome)
         outcome = where(abs(value) + abs(slope) < np.inf, outcome, FAILED)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from mlca.arrays import Floats, Integers
-from mlca.engine.inspection import Findings, inspect
+from mlca.engine.calling import inspect
+from mlca.engine.inspection import Findings
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, Quadrature
 from mlca.engine.resolution import checked_rule
-from mlca.engine.simd.arena import with_room
 from mlca.model.parameters import Parameters, split_vector
 
 
@@ -58,13 +58,13 @@ def posterior_at(
     model, data, chart = problem.model, problem.data, problem.chart
     given = problem.given(rule, True, "posteriors")
     layout, upper = given.layout, model.cluster_classes
-    clusters = len(layout.cluster_profiles.of)
+    clusters = layout.clusters.size
     found = Findings(
         loglik=np.empty(layout.blocks),
         pairs=np.zeros((len(layout.cell_count), upper, model.classes)),
         effects=np.zeros((clusters, upper + model.dimensions)),
     )
-    with_room(inspect, given, problem.extras, np.array([[point]]), 0, found)
+    inspect(given, problem.extras, np.array([[point]]), 0, found)
     cluster_classes, z = found.effects[:, :upper], found.effects[:, upper:]
     intercepts, factor = np.zeros((clusters, model.classes)), np.zeros(clusters)
     if model.intercept_dimensions:

@@ -1,26 +1,26 @@
 """One model on one data set: the Python side of the kernels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
 import numpy as np
 
 from mlca.arrays import Flags, Floats
 from mlca.data.dataset import Dataset
+from mlca.engine.calling import climb, inspect
 from mlca.engine.chart import MEASUREMENT, chart_for
 from mlca.engine.coordinates import FLOOR, Coordinates
 from mlca.engine.cost import cycles, taken_apart
-from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
-from mlca.engine.layout import Layout, Purpose, arrange
-from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort, climb
-from mlca.engine.quadrature import Quadrature, rule_for
+from mlca.engine.inspection import EVERY_BLOCK, Findings
+from mlca.engine.layout import NO_CLUSTERS, Layout, Purpose, arrange
+from mlca.engine.optimiser import COLLAPSED, FAILED, Climbs, Effort
+from mlca.engine.quadrature import ORIGIN, Quadrature, rule_for
 from mlca.engine.scaling import Scaling, scaling_for
-from mlca.engine.simd.arena import with_room
 from mlca.engine.simd.storage import WIDTH
 from mlca.engine.translation import to_natural, to_parameters
 from mlca.engine.workspace import Given
 from mlca.model.parameters import Parameters, split_vector
 from mlca.model.specification import Model
+from mlca.threads import in_order
 
 # Below this many cycles to evaluate a start, starting threads costs more than it saves.
 _WORK_FOR_THREADS = 12_000
@@ -98,18 +98,14 @@ class Problem:
         return cycles(self.layout(), self.model, rule, pooled)
 
     def given(self, rule: Quadrature, pooled: bool, purpose: Purpose = "speed") -> Given:
-        model = self.model
-        apart = model.dimensions > 0 and (
-            purpose != "speed" or taken_apart(self.layout(), model, rule, pooled)
-        )
+        model, apart = self.model, False
+        if model.dimensions and rule != ORIGIN:
+            apart = purpose != "speed" or taken_apart(self.layout(), model, rule, pooled)
+        layout = self.layout("posteriors" if apart else purpose)
+        if model.dimensions and rule == ORIGIN and model.cluster_classes == 1:
+            layout = layout._replace(clusters=NO_CLUSTERS)
         nodes = rule_for(rule, model.dimensions, model.item_factor, pooled)
-        return Given(
-            self.layout("posteriors" if apart else purpose),
-            self.chart.plan,
-            self.coordinates,
-            nodes,
-            apart,
-        )
+        return Given(layout, self.chart.plan, self.coordinates, nodes, apart)
 
     def natural(self, points: Floats) -> Floats:
         natural = self.chart.natural(points)
@@ -149,15 +145,14 @@ class Problem:
         """Maximise from each start. One that fails, or whose variance collapses, ends at −∞."""
         n, climbs, given = len(starts), Climbs.from_starts(starts), self.given(rule, pooled)
         # A longer memory saves evaluations, and is worth its cost where they are dear.
-        dear = self.model.dimensions or len(given.layout.cell_count) > 20 * self.chart.size
-        run = partial(with_room, climb, given, self.extras, effort, 24 if dear else 8)
+        dear = len(given.rule.log_weights) or len(given.layout.cell_count) > 20 * self.chart.size
+        run = partial(climb, given, self.extras, effort, 24 if dear else 8)
         threads = min(threads, n if pooled else -(-n // WIDTH))
         if threads == 1 or self.cycles(rule, pooled) < _WORK_FOR_THREADS:
             run(climbs)
         else:
             shares = [slice(n * k // threads, n * (k + 1) // threads) for k in range(threads)]
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, map(climbs.part, shares)))
+            list(in_order(run, [climbs.part(share) for share in shares], threads))
         if self.constant:
             climbs.values[:] += self.constant
             climbs.logliks[:] += self.constant
@@ -177,5 +172,5 @@ class Problem:
 
     def loglik(self, rule: Quadrature, point: Floats, pooled: bool = True) -> float:
         found, given = Findings(np.empty(1)), self.given(rule, pooled)
-        with_room(inspect, given, self.extras, np.array([[point]]), EVERY_BLOCK, found)
+        inspect(given, self.extras, np.array([[point]]), EVERY_BLOCK, found)
         return float(found.loglik[0]) + self.constant

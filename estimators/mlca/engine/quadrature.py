@@ -1,7 +1,7 @@
 """The two kinds of quadrature rule: a grid that clusters share, and nodes that follow each one."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import starmap
 from math import gamma, pi, prod
 from typing import NamedTuple
 
@@ -19,6 +19,9 @@ _EVEN_REFINEMENTS = {(256, 159): 10, (768, 383): 20, (2304, 1151): 30}
 _REACH = {points: reach for rule, reach in _EVEN_REFINEMENTS.items() for points in rule}
 _SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
 _NO_WEIGHT = -1e30
+_NO_RULE = Rule(
+    np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False
+)
 
 
 class Points(NamedTuple):
@@ -50,7 +53,7 @@ class Grid(NamedTuple):
 
 
 Quadrature = Points | Grid
-# At z = 0 the normal effects vanish. A model without them needs no other rule.
+# Leaves out any normal effects. A model without them needs no other rule.
 ORIGIN = Grid((1,), reach=1.0)
 
 
@@ -81,7 +84,7 @@ def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
         return quadrature
     if not model.dimensions:
         return Points(1, 1)
-    rules = list(refinements(model))
+    rules = refinements(model.dimensions)
     return next((rule for rule in rules if rule.first >= max(quadrature.points)), rules[-1])
 
 
@@ -91,10 +94,11 @@ def search_points(model: Model) -> Points:
     return Points(points, points)
 
 
-def refinements(model: Model) -> Iterator[Points]:
+@cache
+def refinements(dimensions: int) -> tuple[Points, ...]:
     """Ever finer adaptive rules, at least two, each with more points in every dimension."""
-    steps = _SPARING_REFINEMENTS if model.dimensions > 4 else (*_REFINEMENTS, *_EVEN_REFINEMENTS)
-    return (Points(*step) for step in steps if Points(*step).nodes(model.dimensions) <= MAX_NODES)
+    steps = _SPARING_REFINEMENTS if dimensions > 4 else (*_REFINEMENTS, *_EVEN_REFINEMENTS)
+    return tuple(rule for rule in starmap(Points, steps) if rule.nodes(dimensions) <= MAX_NODES)
 
 
 def check_points(model: Model, points: Points) -> Points:
@@ -103,46 +107,48 @@ def check_points(model: Model, points: Points) -> Points:
     Where it is cheap, it reaches far out: two coarse rules can agree by both missing a second mode.
     """
     least = _THOROUGH if model.dimensions <= 2 else points
-    return next(rule for rule in refinements(model) if rule > points and rule >= least)
+    return next(rule for rule in refinements(model.dimensions) if rule > points and rule >= least)
 
 
 @lru_cache(maxsize=32)
 def rule_for(quadrature: Quadrature, dimensions: int, item_factor: bool, pooled: bool) -> Rule:
-    if not dimensions:
-        return Rule(
-            np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False
-        )
+    if not dimensions or quadrature == ORIGIN:
+        return _NO_RULE
     sizes, lanes = quadrature.counts(dimensions), WIDTH if pooled else 1
-    grid, own = quadrature if isinstance(quadrature, Grid) else None, slice(int(item_factor), None)
-    axes = [_axis(size, grid.reach if grid else 0.0) for size in sizes]
-    abscissae, logs = (
-        np.stack(np.meshgrid(*part, indexing="ij"), -1).reshape(-1, dimensions)
-        for part in zip(*axes, strict=True)
-    )
-    if grid and grid.axes:
-        abscissae[:, own] = abscissae[:, own] @ grid.axes
-    # Every point of the item factor keeps the same nodes.
-    kept = (abscissae[:, own] ** 2).sum(axis=1) <= (grid.reach**2 if grid else np.inf)
-    count = -(-int(kept.sum()) // lanes)
-    x, log_weights = np.zeros((lanes * count, dimensions)), np.full(lanes * count, _NO_WEIGHT)
-    x[: kept.sum()], log_weights[: kept.sum()] = abscissae[kept], logs[kept].sum(axis=1)
-    log_weights -= np.log(np.exp(log_weights).sum())
+    reach = quadrature.reach if isinstance(quadrature, Grid) else 0.0
+    x, logs = np.empty((dimensions, *sizes)), np.zeros(sizes)
+    for d, size in enumerate(sizes):
+        along = (size, *[1] * (dimensions - 1 - d))
+        abscissae, log_weights = _axis(size, reach)
+        x[d], logs = abscissae.reshape(along), logs + log_weights.reshape(along)
+    x, logs = x.reshape(dimensions, -1), logs.ravel()
+    if isinstance(quadrature, Grid):
+        # The corners are cut off, but every point of the item factor keeps the same nodes.
+        own = slice(int(item_factor), None)
+        kept = (x[own] ** 2).sum(axis=0) <= reach**2
+        x, logs = x[:, kept], logs[kept]
+        if quadrature.axes:
+            x[own] = np.transpose(quadrature.axes) @ x[own]
+    logs -= np.log(np.exp(logs).sum())
 
-    def dealt(values: Floats) -> Floats:
-        array = np.empty((count, *values.shape[1:], WIDTH))
-        array[:] = np.moveaxis(values.reshape(lanes, *array.shape[:-1]), 0, -1)
-        return array
+    def dealt(values: Floats, padding: float) -> Floats:
+        """(nodes a lane, ..., lanes), from (..., nodes)."""
+        flat = np.full((*values.shape[:-1], len(logs) + -len(logs) % lanes), padding)
+        flat[..., : len(logs)] = values
+        by_lane = flat.reshape(*values.shape[:-1], lanes, -1)
+        return np.ascontiguousarray(np.moveaxis(by_lane, -1, 0).repeat(WIDTH // lanes, axis=-1))
 
     return Rule(
-        abscissae=dealt(x),
-        weights=dealt(np.exp(log_weights) / _spread(min(sizes)) ** 2),
-        log_weights=dealt(log_weights + 0.5 * (x**2).sum(axis=1)),
+        abscissae=dealt(x, 0.0),
+        weights=_NO_RULE.weights if reach else dealt(np.exp(logs) / _spread(min(sizes)) ** 2, 0.0),
+        log_weights=dealt(logs + 0.5 * (x**2).sum(axis=0), _NO_WEIGHT),
         points=sizes[0] // lanes if item_factor else 1,
         pooled=pooled,
-        adaptive=grid is None,
+        adaptive=not reach,
     )
 
 
+@lru_cache(maxsize=256)
 def _axis(points: int, reach: float) -> tuple[Floats, Floats]:
     """Abscissae, and the logarithms of weights against the normal density, up to a constant.
 

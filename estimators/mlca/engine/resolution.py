@@ -20,7 +20,7 @@ from mlca.engine.quadrature import (
 _ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0), Grid((2,), reach=1.8))
 _ROUGH_SHARE = 0.3
 # A grid is checked by one made for an error this many times smaller.
-_TIGHTER, _GRIDS_TRIED = 50.0, 4
+_TIGHTER, _GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes.
 _USUAL = Points(16, 6)
 # How many times dearer than adaptive nodes a grid may be after each wide miss, and as a check.
@@ -55,7 +55,7 @@ class Ladder:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tolerance = problem, quadrature_tolerance(problem.model.dimensions)
-        *self._adaptive, self._finest = refinements(problem.model)
+        *self._adaptive, self._finest = refinements(problem.model.dimensions)
         self._grid_error, self._grid_sizes, self._worth = self.tolerance, list[float](), 1.0
 
     def next(self, near: Floats, missed_by: float = 0.0) -> tuple[Quadrature, Quadrature] | None:
@@ -72,21 +72,23 @@ class Ladder:
         if tried and count_nodes(grid, problem.model) < 1.3 * tried[-1]:
             grid = sharpness.pooled_grid(error := error / _TIGHTER)
         finer = sharpness.pooled_grid(error / _TIGHTER)
-        budget = self._worth * problem.cycles(max(_USUAL, *self._adaptive[:1] or [self._finest]))
-        if (
-            len(tried) == _GRIDS_TRIED
-            or problem.cycles(grid) > budget
-            or problem.cycles(finer) == inf
-        ):
+        rival = max(_USUAL, self._adaptive[0]) if self._adaptive else self._finest
+        too_dear = problem.cycles(grid) > self._worth * problem.cycles(rival)
+        if too_dear or problem.cycles(finer) == inf or len(tried) == _GRIDS_TRIED:
             return None
         self._grid_error = error
         tried.append(count_nodes(grid, problem.model))
         return grid, finer
 
     def _next_adaptive(self, sharpness: Sharpness) -> tuple[Quadrature, Quadrature] | None:
+        # Where a grid has failed, far fewer adaptive nodes would only lead the estimates astray.
+        problem, least = self.problem, max(self._grid_sizes, default=0) / 4
+        self._adaptive = [
+            rule for rule in self._adaptive if count_nodes(rule, problem.model) > least
+        ]
         if not self._adaptive:
             return None
-        problem, points = self.problem, self._adaptive.pop(0)
+        points = self._adaptive.pop(0)
         check, grid = check_points(problem.model, points), sharpness.pooled_grid(self.tolerance / 5)
         # An item factor can mimic the classes, and only a grid sees the second mode that results.
         affordable = problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check)

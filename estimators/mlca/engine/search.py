@@ -9,7 +9,7 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.engine.climbing import Climber
 from mlca.engine.finishing import Summit, finish
-from mlca.engine.likeness import SAME_MAXIMUM, hits_on_best
+from mlca.engine.likeness import RIVAL, SAME_MAXIMUM, hits_on_best
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import search_points
@@ -20,8 +20,7 @@ from mlca.errors import ModelError
 MAX_STARTS = 100_000
 
 _FIRST_ROUND, _ROUND = 24, 40
-# A start that ends far below the best has merely lost a class, and hints at nothing better.
-_AGREEING, _AGREEING_UNRIVALLED, _RIVAL = 0.9, 0.66, 20.0
+_AGREEING, _AGREEING_UNRIVALLED = 0.9, 0.66
 _ENOUGH_STARTS, _ENOUGH_HITS = 104, 5
 
 
@@ -119,7 +118,7 @@ def _next_round(problem: Problem, search: Search, climbs: Climbs, given_start: b
     if search.starts is not None or given_start:
         return (search.starts or 1) - done
     hits = int(hits_on_best(problem, climbs).sum())
-    rivals = int((climbs.values > climbs.values.max() - _RIVAL).sum()) - hits
+    rivals = int((climbs.values > climbs.values.max() - RIVAL).sum()) - hits
     agreed = hits >= (_AGREEING if rivals > 0 else _AGREEING_UNRIVALLED) * done
     if agreed or (done >= _ENOUGH_STARTS and hits >= _ENOUGH_HITS):
         return 0

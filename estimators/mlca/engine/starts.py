@@ -25,7 +25,7 @@ def random_starts(problem: Problem, count: int, generator: np.random.Generator) 
     # No class or cluster class starts so small that it would lose its members before taking shape.
     fill("shares", 1.0, 0.25)
     fill("cluster_shares", 1.0, 0.0)
-    if model.classes > 2 and problem.held is None and not model.restricted:
+    if count > 1 and model.classes > 2 and problem.held is None and not model.restricted:
         _seat_a_small_class(problem, starts[1::2], generator)
     roots /= np.sqrt(chart.totals(roots**2))
     if problem.data.variables.continuous and problem.held is None:
@@ -49,7 +49,7 @@ def _seat_a_small_class(problem: Problem, starts: Floats, generator: np.random.G
     starts[:, chart.sources("shares")[:, -1]] *= 0.2
     if sizes:
         answers = layout.responses[generator.integers(len(layout.responses), size=len(starts))]
-        categories = np.concatenate([np.arange(size) for size in sizes])
+        categories = np.array([category for size in sizes for category in range(size)])
         roots = np.where(answers.repeat(sizes, axis=1) == categories, 1.0, 0.3)
         starts[:, chart.sources("items")[:, -1].reshape(-1, len(categories))] = roots[:, None]
 

@@ -1,67 +1,70 @@
 """Between the engine's natural vector and the `Parameters` that users see."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mlca.arrays import Flags, Floats, finite_log, log_softmax, softmax
 from mlca.data.dataset import Variables
 from mlca.engine.chart import Chart
-from mlca.engine.scaling import Scaling
-from mlca.model.parameters import Parameters, against_last, split_vector
+from mlca.engine.scaling import Scaling, Whitening
+from mlca.model.parameters import Parameters, against_last, array_shapes, split_vector
 from mlca.model.specification import Model
 
 
 def to_parameters(
     natural: Floats, chart: Chart, scaling: Scaling, model: Model, variables: Variables
 ) -> Parameters:
-    """`natural` may have leading axes."""
+    """`natural` may have leading axes. The parts that a model lacks are left at zero."""
     part, leading = split_vector(natural, chart.shapes), natural.shape[:-1]
-    classes, groups = model.classes, model.item_groups(variables)
-    present = _present(variables)
-    probabilities = np.zeros((*leading, groups, classes, *present.shape))
-    entries = part["items"].reshape(*leading, groups, int(present.sum()), classes)
-    probabilities[..., present] = np.swapaxes(entries, -1, -2)
-
-    slopes = scaling.classes.raw_slopes(against_last(part["slopes"]))
-    slopes = np.repeat(slopes, model.cluster_classes // slopes.shape[-3], axis=-3)
-    upper_slopes = scaling.cluster_classes.raw_slopes(
-        against_last(part["cluster_slopes"][..., 0, :, :])
+    arrays = {
+        name: np.zeros(leading + shape) for name, shape in array_shapes(model, variables).items()
+    }
+    if variables.items:
+        shape = (model.item_groups(variables), sum(variables.category_counts), model.classes)
+        entries = part["items"].reshape(leading + shape)
+        arrays["item_probabilities"][..., _present(variables)] = entries.swapaxes(-1, -2)
+    if variables.continuous:
+        arrays["means"] = part["means"].swapaxes(-1, -2) * scaling.spread + scaling.centre
+        arrays["variances"] = np.exp(part["log_variances"].swapaxes(-1, -2)) * scaling.spread**2
+    arrays["class_logits"], arrays["class_slopes"][:] = _regression(
+        part["shares"], part["slopes"], scaling.classes
     )
-    upper_logits = finite_log(part["cluster_shares"][..., 0, :])
-
-    root = np.zeros((*leading, classes, model.dimensions))
+    if model.cluster_classes > 1:
+        logits, slopes = _regression(
+            part["cluster_shares"], part["cluster_slopes"], scaling.cluster_classes
+        )
+        arrays["cluster_class_logits"], arrays["cluster_class_slopes"] = (
+            logits[..., 0, :],
+            slopes[..., 0, :, :],
+        )
     if model.intercept_dimensions:
-        root = against_last(part["intercept_root"] * part["intercept_scale"][..., None, :])
-    loadings, factor_slopes = part["loadings"], scaling.factor.raw_slopes(part["factor_slopes"])
-    sd, means = np.zeros(leading), np.zeros((*leading, model.cluster_classes))
-    if model.item_factor:
-        loadings = loadings * _indicator_scales(scaling, variables)
-        # The paper sets the first loading to 1; flipping z[0] keeps the SD positive.
-        first = np.where(np.abs(loadings[..., :1]) < 1e-12, 1e-12, loadings[..., :1])
-        loadings = np.concatenate([np.ones_like(first), loadings[..., 1:] / first], axis=-1)
-        factor_slopes = factor_slopes * first
-        means = part["factor_means"] * first - (factor_slopes @ scaling.factor.centre)[..., None]
-        signed = part["factor_sd"] * first
-        root[..., 0] *= np.where(signed < 0, -1.0, 1.0)
-        sd = np.abs(signed[..., 0])
-    parameters = Parameters(
-        model,
-        variables,
-        item_probabilities=probabilities,
-        means=np.swapaxes(part["means"], -1, -2) * scaling.spread + scaling.centre,
-        variances=np.exp(np.swapaxes(part["log_variances"], -1, -2)) * scaling.spread**2,
-        class_logits=log_softmax(finite_log(part["shares"]) - slopes @ scaling.classes.centre),
-        class_slopes=slopes,
-        cluster_class_logits=log_softmax(
-            upper_logits - upper_slopes @ scaling.cluster_classes.centre
-        ),
-        cluster_class_slopes=upper_slopes,
-        intercept_root=root,
-        loadings=loadings,
-        factor_sd=np.asarray(sd),
-        factor_means=means,
-        factor_slopes=factor_slopes,
+        root = part["intercept_root"] * part["intercept_scale"][..., None, :]
+        arrays["intercept_root"] = against_last(root)
+    if not model.item_factor:
+        return Parameters(model, variables, **arrays)
+
+    loadings = part["loadings"] * _indicator_scales(scaling, variables)
+    # The paper sets the first loading to 1; flipping z[0] keeps the SD positive.
+    first = np.where(np.abs(loadings[..., :1]) < 1e-12, 1e-12, loadings[..., :1])
+    slopes, signed = (
+        scaling.factor.raw_slopes(part["factor_slopes"]) * first,
+        part["factor_sd"] * first,
     )
-    return parameters.with_factor_origin(means[..., -1])
+    means = part["factor_means"] * first - (slopes @ scaling.factor.centre)[..., None]
+    arrays["loadings"] = np.concatenate([np.ones_like(first), loadings[..., 1:] / first], axis=-1)
+    arrays["intercept_root"][..., 0] *= np.where(signed < 0, -1.0, 1.0)
+    arrays["factor_sd"][...] = np.abs(signed[..., 0])
+    arrays["factor_means"], arrays["factor_slopes"] = means, slopes
+    return Parameters(model, variables, **arrays).with_factor_origin(means[..., -1])
+
+
+def _regression(shares: Floats, slopes: Floats, whitening: Whitening) -> tuple[Floats, Floats]:
+    """Logits where the raw covariates are zero, and raw slopes against the last class."""
+    if not slopes.shape[-1]:
+        return finite_log(shares), slopes
+    slopes = whitening.raw_slopes(against_last(slopes))
+    return log_softmax(finite_log(shares) - slopes @ whitening.centre), slopes
 
 
 def to_natural(parameters: Parameters, chart: Chart, scaling: Scaling) -> Floats:
@@ -81,16 +84,19 @@ def to_natural(parameters: Parameters, chart: Chart, scaling: Scaling) -> Floats
         parameters = parameters.with_factor_origin(parameters.factor_slopes @ scaling.factor.centre)
 
     entries = parameters.item_probabilities[..., _present(variables)]
-    part["items"][:] = np.swapaxes(entries, -1, -2).reshape(part["items"].shape)
-    part["means"][:] = np.swapaxes((parameters.means - scaling.centre) / scaling.spread, -1, -2)
-    part["log_variances"][:] = np.swapaxes(np.log(parameters.variances / scaling.spread**2), -1, -2)
-
-    slopes, upper_slopes = parameters.class_slopes, parameters.cluster_class_slopes
+    part["items"][:] = entries.swapaxes(-1, -2).reshape(part["items"].shape)
+    if variables.continuous:
+        part["means"][:] = ((parameters.means - scaling.centre) / scaling.spread).swapaxes(-1, -2)
+        part["log_variances"][:] = np.log(parameters.variances / scaling.spread**2).swapaxes(-1, -2)
+    slopes = parameters.class_slopes
     part["shares"][:] = softmax(parameters.class_logits + slopes @ scaling.classes.centre)
     part["slopes"][:] = scaling.classes.whitened_slopes(slopes[: len(part["slopes"])])
-    upper_logits = parameters.cluster_class_logits + upper_slopes @ scaling.cluster_classes.centre
-    part["cluster_shares"][:] = softmax(upper_logits)
-    part["cluster_slopes"][:] = scaling.cluster_classes.whitened_slopes(upper_slopes)
+    if model.cluster_classes > 1:
+        slopes, whitening = parameters.cluster_class_slopes, scaling.cluster_classes
+        part["cluster_shares"][:] = softmax(
+            parameters.cluster_class_logits + slopes @ whitening.centre
+        )
+        part["cluster_slopes"][:] = whitening.whitened_slopes(slopes)
     if model.intercept_dimensions:
         part["intercept_root"][:], part["intercept_scale"][:] = _engine_root(parameters)
     return natural
@@ -109,6 +115,7 @@ def _engine_root(parameters: Parameters) -> tuple[Floats, Floats]:
     return root, np.ones(root.shape[1])
 
 
+@lru_cache(maxsize=64)
 def _present(variables: Variables) -> Flags:
     """(items, categories) which places of the padded array are real categories."""
     sizes = np.array(variables.category_counts, np.intp)

@@ -40,17 +40,23 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
     size, natural = len(plan.lowest), len(given.coordinates.source)
     sums = Values(take(arena, natural), take(arena, natural), take(arena, natural))
     _, upper, classes = plan.shares
-    dimensions, multilevel = rule.abscissae.shape[1], len(layout.first_member) > 0
-    has_intercepts, has_factor = plan.intercept_scale[1] > 0, plan.factor_sd[1] > 0
+    dimensions, multilevel = rule.abscissae.shape[1], len(layout.clusters.first_member) > 0
+    has_intercepts, has_factor = (
+        dimensions * plan.intercept_scale[1] > 0,
+        dimensions * plan.factor_sd[1] > 0,
+    )
     keeps_densities = multilevel or with_posteriors or layout.measurements.shape[1] > 0
     cells = _largest(layout.cell_start) * keeps_densities
     points = upper * rule.points
-    nodes = upper * max(len(rule.weights), 1) * multilevel
+    nodes = upper * max(len(rule.log_weights), 1) * multilevel
     shared, placed = 0 if given.apart else nodes, nodes if dimensions else 0
-    rules, tilted = len(layout.factor_design) if rule.adaptive else 1, shared * has_intercepts
+    rules, tilted = (
+        len(layout.clusters.factor_design) if rule.adaptive else 1,
+        shared * has_intercepts,
+    )
     points = points if has_factor else 1
     # Each batch goes through all the terms, so with many of those it must be large to pay.
-    batch = min(_largest(layout.cluster_start), max(_CLUSTERS_PER_BATCH, cells))
+    batch = min(_largest(layout.clusters.start), max(_CLUSTERS_PER_BATCH, cells))
     profiles = _largest(layout.profiles.start)
     return Likelihood(
         given.coordinates,
@@ -74,7 +80,7 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
         _measurement(given, sums, points * has_factor, arena),
         _membership(layout.profiles, sums, plan.shares, plan.slopes, has_intercepts, arena),
         _membership(
-            layout.cluster_profiles,
+            layout.clusters.profiles,
             sums,
             plan.cluster_shares,
             plan.cluster_slopes,
@@ -82,11 +88,11 @@ def assemble(given: Given, arena: Arena, with_posteriors: bool) -> Likelihood:
             arena,
         ),
         Clusters(
-            layout.cluster_start,
-            layout.cluster_profiles.of,
-            layout.first_member,
-            layout.member_cell,
-            layout.member_count,
+            layout.clusters.start,
+            layout.clusters.profiles.of,
+            layout.clusters.first_member,
+            layout.clusters.member_cell,
+            layout.clusters.member_count,
             node=take(arena, batch, nodes),
             term=take(arena, shared, cells),
             weight=take(arena, shared, cells),
@@ -185,7 +191,7 @@ def _measurement(given: Given, sums: Values, points: int, arena: Arena) -> Measu
             _part(sums, plan.factor_sd),
             _part(sums, plan.factor_means),
             _part(sums, plan.factor_slopes),
-            layout.factor_design,
+            layout.clusters.factor_design,
             value=take(arena, points),
             pull=take(arena, points),
         ),

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers, Seed, finite_log
 from mlca.data.dataset import MISSING, Dataset
-from mlca.engine.layout import distinct_rows
+from mlca.engine.hashing import distinct_rows
 from mlca.errors import ModelError
 from mlca.inference.averaging import class_logits
 from mlca.inference.bootstrap import BootstrapTest, bootstrap, refitted_loglik

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlca.arrays import SMALLEST, Floats, softmax
 from mlca.data.dataset import Dataset
-from mlca.engine.layout import distinct_rows
+from mlca.engine.hashing import distinct_rows
 from mlca.model.parameters import Parameters
 from mlca.model.specification import Model
 

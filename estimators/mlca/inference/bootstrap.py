@@ -1,7 +1,6 @@
 """The parametric bootstrap likelihood-ratio test."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from mlca.engine.search import maximise
 from mlca.errors import ModelError
 from mlca.inference.pairing import check_one_step, likelihood_ratio
 from mlca.model.sampling import simulate
+from mlca.threads import in_order
 
 if TYPE_CHECKING:
     from mlca.results.fit import Fit
@@ -133,24 +133,13 @@ def bootstrap(
         return compute(simulate(null.parameters, like, generator).data, generator)
 
     drawn: list[float] = []
-    for value in _in_order(draw, draws, null.search.settings.thread_count):
+    for value in in_order(draw, range(draws), null.search.settings.thread_count):
         drawn.append(value)
         if stop_at_alpha and _decided(
             BootstrapTest(statistic, np.array(drawn)), draws, stop_at_alpha
         ):
             break
     return BootstrapTest(statistic, np.array(drawn))
-
-
-def _in_order(draw: Callable[[int], float], draws: int, threads: int) -> Iterator[float]:
-    if threads == 1:
-        yield from map(draw, range(draws))
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(draw, range(draws))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _decided(so_far: BootstrapTest, planned: int, alpha: float) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.data.dataset import Dataset
-from mlca.engine.layout import distinct_rows
+from mlca.engine.hashing import distinct_rows
 from mlca.errors import ModelError
 from mlca.inference.information import Information
 from mlca.inference.products import sum_of_products

@@ -44,7 +44,8 @@ class Fit(FitStatistics):
     """Estimates and all that follows from them.
 
     `separating` names the covariate columns that predict a class perfectly. `quadrature_error` is
-    how much the log-likelihood changed between `quadrature_points` and the next finer rule.
+    how much the log-likelihood changed on a finer rule, and `quadrature_points` an adaptive rule
+    at least as fine as the one that passed.
     An estimator whose errors are not those of maximum likelihood supplies `own_uncertainty`.
     `names` holds the user's names for the "classes" and the "cluster_classes".
     """

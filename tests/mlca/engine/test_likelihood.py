@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 import mlca
 from mlca import Equal, Fixed, Model
 from mlca.engine import problem as problem_module
+from mlca.engine.calling import inspect
 from mlca.engine.derivatives import unit_scores
 from mlca.engine.grids import Sharpness
-from mlca.engine.inspection import EVERY_BLOCK, Findings, inspect
+from mlca.engine.inspection import EVERY_BLOCK, Findings
 from mlca.engine.posteriors import posterior_at
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Grid, Points
-from mlca.engine.simd.arena import with_room
+from mlca.engine.simd import arena
 from tests import naive
 
 FINE = Points(24, 15)
@@ -86,8 +87,7 @@ def assert_gradient_matches_differences(problem, rule, point):
     steps = 1e-6 * np.eye(len(point))
     points = np.concatenate([point[None], point + steps, point - steps])
     found = Findings(np.empty(len(points)), gradients=np.empty((len(points), 1, len(point))))
-    with_room(
-        inspect,
+    inspect(
         problem.given(rule, True),
         problem.extras,
         points[:, None].copy(),
@@ -230,3 +230,13 @@ def test_shared_cells_and_merged_blocks_give_the_same_likelihood():
     for categories in [(2, 2), (4,) * 12]:
         parameters, data = naive.random_case(5, MODELS["4"], categories=categories, clusters=90)
         assert engine_loglik(parameters, data) == pytest.approx(naive.loglik(parameters, data))
+
+
+@pytest.mark.parametrize("name", ["1", "4", "6"])
+def test_a_fit_that_outgrows_the_usual_memory_gives_the_same_numbers(name, monkeypatch):
+    _, data = naive.random_case(0, MODELS[name])
+    roomy = mlca.estimate(data, MODELS[name], search=mlca.Search(starts=8))
+    monkeypatch.setattr(arena, "_USUAL_LANES", 1)
+    cramped = mlca.estimate(data, MODELS[name], search=mlca.Search(starts=8))
+    np.testing.assert_array_equal(cramped.parameters.vector(), roomy.parameters.vector())
+    np.testing.assert_array_equal(cramped.posterior.classes, roomy.posterior.classes)

@@ -11,9 +11,10 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 import mlca
 from mlca import Model, Search
-from mlca.engine import inspection, optimiser
+from mlca.engine import calling, optimiser
+from mlca.engine.climbing import Climber
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature import Grid, Points
+from mlca.engine.quadrature import ORIGIN, Grid, Points
 from mlca.engine.starts import random_starts
 from tests import naive
 
@@ -70,6 +71,46 @@ def test_default_search_matches_a_thousand_starts_with_one_class_too_many(truth,
         found += mlca.estimate(data, fitted, seed=seed).loglik > thorough.loglik - 0.01
     print(f"{fitted.classes} x {fitted.cluster_classes}: {found} of 100")
     assert found >= 95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("truth", "fitted"),
+    [
+        (Model(2, "normal"), Model(3, "normal")),
+        (Model(3, "factor"), Model(4, "factor")),
+        (Model(2, "factor", item_factor=True), Model(3, "factor", item_factor=True)),
+        (Model(2, "classes", 2, item_factor=True), Model(3, "classes", 2, item_factor=True)),
+    ],
+)
+def test_default_search_matches_a_thousand_starts_with_normal_effects(truth, fitted):
+    found = 0
+    for seed in range(40):
+        _, data = sample(truth, 60, 15, seed, PROFILES[:: 4 - truth.classes])
+        thorough = mlca.estimate(data, fitted, search=Search(starts=1000), seed=1000 + seed)
+        found += mlca.estimate(data, fitted, seed=seed).loglik > thorough.loglik - 0.02
+    print(f"model {fitted.family}: {found} of 40")
+    assert found >= 36
+
+
+@pytest.mark.parametrize("starts", [1, 4])
+def test_a_few_starts_end_as_exactly_as_many(starts):
+    _, data = sample(Model(3), 1, 2000)
+    few, many = (mlca.estimate(data, Model(3), search=Search(n)) for n in (starts, 24))
+    assert few.loglik == pytest.approx(many.loglik, abs=1e-7)
+    np.testing.assert_allclose(few.parameters.class_shares, many.parameters.class_shares, atol=1e-5)
+
+
+def test_on_large_data_a_crawling_start_is_finished_only_if_it_may_win():
+    _, data = sample(Model(3), 1, 20_000, profiles=np.tile(PROFILES, 5))
+    problem = Problem(data, Model(4))
+    starts = random_starts(problem, 8, np.random.default_rng(0))
+    paused = problem.climb(ORIGIN, starts, optimiser.Effort(4, 1e-4, 2000, impatient=True))
+    assert (paused.outcomes == optimiser.EXHAUSTED).any()
+    climbs = Climber(problem, threads=1).from_random(starts)
+    near = paused.values > paused.values.max() - 20
+    assert (climbs.outcomes[near] == optimiser.CONVERGED).all()
+    assert (climbs.values >= paused.values - 1e-6).all()
 
 
 def test_search_stops_early_where_starts_agree_and_goes_on_where_they_do_not():
@@ -174,8 +215,8 @@ def test_two_compiled_variants_serve_every_model():
     for model in (Model(1), Model(2, "classes", 2), Model(2, "normal", item_factor=True, prior=1)):
         _, data = naive.random_case(0, model, continuous=1)
         assert mlca.estimate(data, model, search=Search(starts=2)).entropy != 0
-    assert len(optimiser.climb.dispatcher.overloads) == 2
-    assert len(inspection.inspect.dispatcher.overloads) == 2
+    mlca.warm_up()
+    assert len(calling.run.dispatcher.overloads) == 2
 
 
 @pytest.mark.parametrize("between", [None, "normal"])

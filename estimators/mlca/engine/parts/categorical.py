@@ -5,6 +5,8 @@ and each row is an earlier row times one probability, so a cell costs one produc
 An *entry* is one category of one item in one measurement group.
 """
 
+from itertools import accumulate
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
@@ -55,21 +57,11 @@ class Shift(NamedTuple):
 def build_lookup(
     responses: Integers, groups: Integers, sizes: tuple[int, ...], cells_per_table: float
 ) -> Lookup:
-    """Choose the chunks that make building a table and using it cheapest together."""
     n_cells, n_items = responses.shape
     n_groups = int(groups.max()) + 1
-    typical = max(2.0, float(np.exp(np.log(sizes).mean()))) if sizes else 2.0
-    typical += 0.5 * bool(responses.min(initial=0) < 0)
-
-    def cost(chunks: int) -> float:
-        rows = n_groups * typical ** (n_items / chunks)
-        # A table that outgrows the fast cache is slow however rarely it is built.
-        return chunks * (cells_per_table * (1 + rows * chunks / 2000) + 2 * rows)
-
-    candidates = {-(-n_items // width) for width in range(1, 9)} if n_items else {0}
-    chunks = min(sorted(candidates), key=cost) if n_items else 0
-    bounds = indices(np.arange(chunks + 1) * n_items // max(chunks, 1))
-    first_entry = indices(np.cumsum((0, *sizes)))
+    chunks = _chunk_count(sizes, n_groups, bool(responses.min(initial=0) < 0), cells_per_table)
+    bounds = indices([chunk * n_items // max(chunks, 1) for chunk in range(chunks + 1)])
+    first_entry = indices(list(accumulate(sizes, initial=0)))
     width = -(-n_items // max(chunks, 1))
     widest = max(sizes, default=1)
     room = n_groups * min(n_cells * width, 2 * (widest + 1) ** width) + 1
@@ -78,6 +70,20 @@ def build_lookup(
     children = np.empty((room, n_groups * width * widest), np.uint32)
     used = _grow_tables(responses, groups, first_entry, bounds, rows, parent, entries, children)
     return Lookup(rows, parent[:used], entries[:used], max(1, _ITEMS_PER_SEGMENT // max(width, 1)))
+
+
+def _chunk_count(sizes: tuple[int, ...], groups: int, gaps: bool, cells_per_table: float) -> int:
+    """The number of chunks that makes building a table and using it cheapest together."""
+    if not sizes:
+        return 0
+    typical = max(2.0, 2 ** (sum(map(log2, sizes)) / len(sizes))) + 0.5 * gaps
+
+    def cost(chunks: int) -> float:
+        rows = groups * typical ** (len(sizes) / chunks)
+        # A table that outgrows the fast cache is slow however rarely it is built.
+        return chunks * (cells_per_table * (1 + rows * chunks / 2000) + 2 * rows)
+
+    return min([-(-len(sizes) // width) for width in range(8, 0, -1)], key=cost)
 
 
 @entry
