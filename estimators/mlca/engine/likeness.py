@@ -12,7 +12,7 @@ from mlca.model.parameters import Parameters
 SAME_MAXIMUM = 0.01
 # A start that ends further below the best has merely lost a class, and hints at nothing better.
 RIVAL = 20.0
-_SAME_ESTIMATES = 0.05
+_SAME_ESTIMATES, _EFFECT_SCALE = 0.05, 2.0
 
 
 def hits_on_best(problem: Problem, climbs: Climbs) -> Flags:
@@ -56,9 +56,22 @@ def _unlabelled(problem: Problem, points: Floats) -> Floats:
             spread = np.sqrt(found.variances.mean(axis=2, keepdims=True))
             features.append(np.sort(found.means / spread, axis=2) / 4)
         if model.intercept_dimensions:
-            features.append(np.log1p(np.sort(logit_spreads(found), axis=1)) / 4)
+            features.append(np.log1p(np.sort(logit_spreads(found), axis=1)) / _EFFECT_SCALE)
         if model.item_factor:
-            features.append(np.log1p(np.abs(found.loadings * found.factor_sd[:, None])) / 4)
+            loadings, shifts = (
+                found.loadings * found.factor_sd[:, None],
+                found.intercept_root[..., 0],
+            )
+            shifts = shifts - shifts.mean(axis=1, keepdims=True)
+            # The factor's sign is arbitrary. That of the loadings' sum fixes it, if it is clear.
+            side = np.tanh(10 * loadings.sum(axis=1, keepdims=True))
+            for effects in (
+                np.abs(loadings),
+                loadings * side,
+                np.sort(np.abs(shifts)),
+                np.sort(shifts * side),
+            ):
+                features.append(np.arcsinh(effects) / _EFFECT_SCALE)
     return np.concatenate([feature.reshape(len(points), -1) for feature in features], axis=1)
 
 

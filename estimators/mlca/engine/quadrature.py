@@ -85,7 +85,9 @@ def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
     if not model.dimensions:
         return Points(1, 1)
     rules = refinements(model.dimensions)
-    return next((rule for rule in rules if rule.first >= max(quadrature.points)), rules[-1])
+    first, nodes = max(quadrature.points), count_nodes(quadrature, model)
+    fine = (rule for rule in rules if rule.first >= first and count_nodes(rule, model) >= nodes)
+    return next(fine, rules[-1])
 
 
 def search_points(model: Model) -> Points:

@@ -16,8 +16,10 @@ from mlca.engine.quadrature import (
     search_points,
 )
 
-# An even number of points leaves none at z = 0, where a class could hide from the effects.
-_ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0), Grid((2,), reach=1.8))
+_ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
+# On coarser grids an item factor and the intercepts would each fill the gaps in the other's points,
+# and draw every start to the one maximum that allows it.
+_ROUGH_FOR_BOTH = (Grid((6, 4), reach=2.0), Grid((4, 3), reach=1.8))
 _ROUGH_SHARE = 0.3
 # A grid is checked by one made for an error this many times smaller.
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
@@ -40,7 +42,9 @@ def blur(problem: Problem) -> float:
 def rough_rule(problem: Problem) -> Grid | None:
     """A grid on which starts can find their way, if one is much cheaper than adaptive nodes."""
     budget = _ROUGH_SHARE * problem.cycles(search_points(problem.model), pooled=False)
-    return next((grid for grid in _ROUGH if problem.cycles(grid, pooled=False) < budget), None)
+    both = problem.model.item_factor and problem.model.intercept_dimensions
+    grids = _ROUGH_FOR_BOTH if both else _ROUGH
+    return next((grid for grid in grids if problem.cycles(grid, pooled=False) < budget), None)
 
 
 def search_rule(problem: Problem, near: Floats) -> Quadrature:
