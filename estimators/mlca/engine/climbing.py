@@ -9,9 +9,11 @@ from mlca.engine.likeness import RIVAL, merged
 from mlca.engine.optimiser import EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Quadrature, for_pooling, search_points
-from mlca.engine.resolution import rough_rule, search_rule
+from mlca.engine.resolution import may_mislead, rough_rule, search_rule
 
 _WARM_UP = 4
+# One start in so many. It is odd, so that both kinds of start are among them.
+_SECOND_OPINION = 3
 _SEARCH = Effort(warm_up=0, tolerance=1e-4, ticks=2000)
 _SHAPING = Effort(_WARM_UP, tolerance=0.0, ticks=14)
 # A rule blurs the log-likelihood by more than the tolerance that goes with it.
@@ -40,6 +42,10 @@ class Climber:
         if rough is None:
             return problem.climb(search_points(problem.model), starts, _COARSE, self.threads)
         climbs = problem.climb(rough, starts, _ROUGH, self.threads)
+        if may_mislead(problem, rough, climbs.points[climbs.values.argmax()]):
+            # Some starts begin again, and meet only the finer rule.
+            again = slice(_SECOND_OPINION - 1, None, _SECOND_OPINION)
+            climbs.points[again], climbs.values[again] = starts[again], -np.inf
         leaders, sets = merged(problem, climbs)
         if len(leaders) == 1 and self._rule is None:
             # There is nothing to rank, and a search in which all starts agree goes no further.

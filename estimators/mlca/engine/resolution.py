@@ -3,6 +3,8 @@
 from itertools import pairwise
 from math import inf
 
+import numpy as np
+
 from mlca.arrays import Floats
 from mlca.engine.grids import Sharpness
 from mlca.engine.problem import Problem
@@ -19,8 +21,10 @@ from mlca.engine.quadrature import (
 _ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
 # On coarser grids an item factor and the intercepts would each fill the gaps in the other's points,
 # and draw every start to the one maximum that allows it.
-_ROUGH_FOR_BOTH = (Grid((6, 4), reach=2.0), Grid((4, 3), reach=1.8))
+_ROUGH_FOR_BOTH = (Grid((7, 4), reach=2.0), Grid((4, 3), reach=1.8))
 _ROUGH_SHARE = 0.3
+# In posterior SDs.
+_WIDEST_STEP = 2.8
 # A grid is checked by one made for an error this many times smaller.
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes.
@@ -45,6 +49,15 @@ def rough_rule(problem: Problem) -> Grid | None:
     both = problem.model.item_factor and problem.model.intercept_dimensions
     grids = _ROUGH_FOR_BOTH if both else _ROUGH
     return next((grid for grid in grids if problem.cycles(grid, pooled=False) < budget), None)
+
+
+def may_mislead(problem: Problem, rough: Grid, near: Floats) -> bool:
+    """Whether both kinds of effect are present, with posteriors far narrower than the grid's steps."""
+    model = problem.model
+    if not (model.item_factor and model.intercept_dimensions and np.isfinite(near).all()):
+        return False
+    steps = 2 * rough.reach / np.array(rough.counts(model.dimensions))
+    return bool((steps * np.sqrt(Sharpness(problem, near, rough=True).precision)).max() > _WIDEST_STEP)
 
 
 def search_rule(problem: Problem, near: Floats) -> Quadrature:
