@@ -119,7 +119,7 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
 
 def _hopeless(problem: Problem, summit: Summit, rule: Quadrature) -> bool:
     """Whether a variance is growing without end, so that a dear rule would fail in its turn."""
-    endless = logit_spreads(problem.parameters(summit.point)).max() > _ENDLESS_SD
+    endless = logit_spreads(problem.parameters(summit.point).intercept_root).max() > _ENDLESS_SD
     return endless and problem.cycles(rule) > _PATIENCE
 
 

@@ -14,33 +14,37 @@ _OUTLYING = 3.0
 # So few clusters may still include one that lies far out.
 _FEWEST_CLUSTERS = 30
 _MOST_POINTS = 1e6
+# A grid for the search must also serve maxima whose effects are stronger than the leader's.
+_LEAST_TOLD = 0.03
 
 
 class Sharpness:
     """The highest precision of a cluster's posterior at `point`, along each of `axes`.
 
-    A `rough` one serves typical clusters, and any order of the classes.
+    If `typical`, it is that of a typical cluster, and serves any order of the classes.
     """
 
-    def __init__(self, problem: Problem, point: Floats, rough: bool = False) -> None:
+    def __init__(self, problem: Problem, point: Floats, typical: bool = False) -> None:
         part = split_vector(problem.natural(point), problem.chart.shapes)
         model, sizes = problem.model, problem.cluster_sizes
         shares = (part["cluster_shares"] @ part["shares"])[0]
         per_person = np.zeros((model.dimensions, model.dimensions))
         if model.intercept_dimensions:
             root = part["intercept_root"] * part["intercept_scale"]
-            per_person = _told_by_class(root, shares, 0.0 if rough else _OUTLYING)
+            per_person = _told_by_class(root, shares, 0.0 if typical else _OUTLYING)
         if model.item_factor:
             per_person[0, 0] += _told_by_answers(
-                part, shares, problem.data.variables.category_counts
+                part, shares, problem.data.variables.category_counts, typical
             )
         along, first = per_person.diagonal().copy(), int(model.item_factor)
         self.axes: tuple[tuple[float, ...], ...] = ()
         if model.dimensions - first > 1:
             values, vectors = np.linalg.eigh(per_person[first:, first:])
-            along[first:] = values[-1] if rough else values
-            self.axes = () if rough else tuple(map(tuple, vectors.T.tolist()))
-        self.precision = 1 + along * (sizes @ sizes / sizes.sum() if rough else sizes.max())
+            along[first:] = values[-1] if typical else values
+            self.axes = () if typical else tuple(map(tuple, vectors.T.tolist()))
+        along = np.maximum(along, _LEAST_TOLD) if typical else along
+        self.persons = sizes @ sizes / sizes.sum() if typical else sizes.max()
+        self.precision = 1 + along * self.persons
         self.model, self.clusters = model, max(len(sizes), _FEWEST_CLUSTERS)
 
     def grid(self, error: float) -> Grid:
@@ -68,10 +72,22 @@ def _told_by_class(root: Floats, shares: Floats, distance: float) -> Floats:
     return centred.T * shares @ centred
 
 
-def _told_by_answers(part: dict[str, Floats], shares: Floats, sizes: tuple[int, ...]) -> float:
+def _told_by_answers(
+    part: dict[str, Floats], shares: Floats, sizes: tuple[int, ...], typical: bool
+) -> float:
     """The information about z[0] in the answers of one person whose class is known."""
-    on_items, on_continuous = np.split((part["loadings"] * part["factor_sd"]) ** 2, [len(sizes)])
-    cubes = (part["items"] ** 3 @ shares).reshape(len(part["means"]), -1).mean(axis=0)
-    precisions = (np.exp(-part["log_variances"]) @ shares).mean(axis=0)
-    # An ordered item with probabilities p tells (1 − Σp³)/3 about a shift of its logits.
-    return (on_items.sum() - on_items.repeat(sizes) @ cubes) / 3 + on_continuous @ precisions
+    squares = (part["loadings"] * part["factor_sd"]) ** 2
+    on_items, on_continuous = squares[: len(sizes)], squares[len(sizes) :]
+    told = on_continuous @ (np.exp(-part["log_variances"]) @ shares).mean(axis=0)
+    if sizes:
+        cubes = (part["items"] ** 3 @ shares).reshape(len(part["means"]), -1).mean(axis=0)
+        # An ordered item with probabilities p tells (1 − Σp³)/3 about a shift of its logits.
+        by_item = (1 - np.add.reduceat(cubes, np.cumsum((0, *sizes[:-1])))) / 3
+        if not typical:
+            # One that nearly all answer alike at z = 0 tells more elsewhere.
+            gain = np.exp(np.minimum(on_items / 2, 100.0))
+            by_item = np.minimum(
+                np.maximum(by_item, 1e-16) * gain, (1 - np.array(sizes) ** -2.0) / 3
+            )
+        told += on_items @ by_item
+    return told

@@ -6,7 +6,6 @@ from mlca.arrays import Flags, Floats, Integers
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.resolution import blur
-from mlca.model.parameters import Parameters
 
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
@@ -43,40 +42,34 @@ def merged(problem: Problem, climbs: Climbs) -> tuple[Integers, Integers]:
 
 
 def _unlabelled(problem: Problem, points: Floats) -> Floats:
-    """(starts, features) that do not depend on how classes are numbered."""
-    model, features = problem.model, []
+    """(starts, features) that are the same under any relabelling that the model allows."""
+    model, starts = problem.model, np.arange(len(points))[:, None]
     with np.errstate(all="ignore"):
         found = problem.parameters(points)
-        if model.cluster_classes > 1:
+        if model.cluster_classes > 1 and not model.restricted:
             found = found.with_factor_origin(found.factor_means.mean(axis=-1))
-            features.append(np.sort(found.cluster_class_shares, axis=1))
-        features.append(np.sort(found.item_probabilities, axis=2))
-        features.append(np.sort(found.class_shares.reshape(len(points), -1), axis=1))
+        answers = found.item_probabilities.swapaxes(1, 2).reshape(len(points), model.classes, -1)
         if found.means.size:
-            spread = np.sqrt(found.variances.mean(axis=2, keepdims=True))
-            features.append(np.sort(found.means / spread, axis=2) / 4)
+            means = found.means / (4 * np.sqrt(found.variances.mean(axis=2, keepdims=True)))
+            answers = np.dstack([answers, means.swapaxes(1, 2).reshape(*answers.shape[:2], -1)])
+        # Irregular weights rarely tie two different classes, and a tie only keeps starts apart.
+        key = answers @ np.sin(np.arange(answers.shape[2]) ** 2.0)
+        order = np.arange(model.classes) if model.restricted else key.argsort(axis=1)
+        shares = found.class_shares.swapaxes(1, 2)[starts, order]
+        features = [answers[starts, order], np.sort(shares), np.sort(found.cluster_class_shares)]
+        root, effects = found.intercept_root[starts, order], []
         if model.intercept_dimensions:
-            features.append(np.log1p(np.sort(logit_spreads(found), axis=1)) / _EFFECT_SCALE)
+            effects.append(logit_spreads(root))
         if model.item_factor:
-            loadings, shifts = (
-                found.loadings * found.factor_sd[:, None],
-                found.intercept_root[..., 0],
-            )
-            shifts = shifts - shifts.mean(axis=1, keepdims=True)
+            shifts = root[..., 0] - root[..., 0].mean(axis=1, keepdims=True)
+            pulls = np.hstack([found.loadings * found.factor_sd[:, None], shifts])
             # The factor's sign is arbitrary. That of the loadings' sum fixes it, if it is clear.
-            side = np.tanh(10 * loadings.sum(axis=1, keepdims=True))
-            for effects in (
-                np.abs(loadings),
-                loadings * side,
-                np.sort(np.abs(shifts)),
-                np.sort(shifts * side),
-            ):
-                features.append(np.arcsinh(effects) / _EFFECT_SCALE)
+            side = np.tanh(10 * pulls[:, : -model.classes].sum(axis=1, keepdims=True))
+            effects += [np.abs(pulls), pulls * side]
+        features += [np.arcsinh(effect) / _EFFECT_SCALE for effect in effects]
     return np.concatenate([feature.reshape(len(points), -1) for feature in features], axis=1)
 
 
-def logit_spreads(parameters: Parameters) -> Floats:
-    """(..., T × T) how much the log odds of each class against each other vary over clusters."""
-    root = parameters.intercept_root
-    gaps = root[..., None, :] - root[..., None, :, :]
-    return np.sqrt((gaps**2).sum(axis=-1)).reshape(*root.shape[:-2], -1)
+def logit_spreads(root: Floats) -> Floats:
+    """(..., T, T) the SD over clusters of each class's log odds against each other class."""
+    return np.sqrt(((root[..., None, :] - root[..., None, :, :]) ** 2).sum(axis=-1))

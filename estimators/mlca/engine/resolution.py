@@ -1,7 +1,7 @@
 """Which rule to use at each stage: a shared grid where that is cheaper, else adaptive nodes."""
 
 from itertools import pairwise
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
@@ -18,19 +18,22 @@ from mlca.engine.quadrature import (
     search_points,
 )
 
-_ROUGH = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
+_ROUGH_GRIDS = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
 # On coarser grids an item factor and the intercepts would each fill the gaps in the other's points,
 # and draw every start to the one maximum that allows it.
-_ROUGH_FOR_BOTH = (Grid((7, 4), reach=2.0), Grid((4, 3), reach=1.8))
+_GRIDS_FOR_BOTH = (Grid((8, 4), reach=2.0), Grid((4, 3), reach=1.8))
 _ROUGH_SHARE = 0.3
-# In posterior SDs.
-_WIDEST_STEP = 2.8
+# The longest steps, in posterior SDs, on which a rough grid is trusted alone: for the largest
+# cluster and, with both kinds of effect, for a typical one.
+_WIDEST, _WIDEST_FOR_BOTH = 6.0, 3.0
 # A grid is checked by one made for an error this many times smaller.
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes.
 _USUAL = Points(16, 6)
 # How many times dearer than adaptive nodes a grid may be after each wide miss, and as a check.
 _MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
+# Keeps standard errors within a few parts in a thousand.
+_RIPPLE, _FEWEST_FOR_CURVATURE = 2e-5, {2: 8, 3: 7}
 
 
 def quadrature_tolerance(dimensions: int) -> float:
@@ -47,22 +50,26 @@ def rough_rule(problem: Problem) -> Grid | None:
     """A grid on which starts can find their way, if one is much cheaper than adaptive nodes."""
     budget = _ROUGH_SHARE * problem.cycles(search_points(problem.model), pooled=False)
     both = problem.model.item_factor and problem.model.intercept_dimensions
-    grids = _ROUGH_FOR_BOTH if both else _ROUGH
+    grids = _GRIDS_FOR_BOTH if both else _ROUGH_GRIDS
     return next((grid for grid in grids if problem.cycles(grid, pooled=False) < budget), None)
 
 
 def may_mislead(problem: Problem, rough: Grid, near: Floats) -> bool:
-    """Whether both kinds of effect are present, with posteriors far narrower than the grid's steps."""
-    model = problem.model
-    if not (model.item_factor and model.intercept_dimensions and np.isfinite(near).all()):
+    """Whether posteriors are so narrow that the grid may draw all starts to a lesser maximum."""
+    model, sizes = problem.model, problem.cluster_sizes
+    if not np.isfinite(near).all():
         return False
     steps = 2 * rough.reach / np.array(rough.counts(model.dimensions))
-    return bool((steps * np.sqrt(Sharpness(problem, near, rough=True).precision)).max() > _WIDEST_STEP)
+    sharpness = Sharpness(problem, near, typical=True)
+    widest = (steps * np.sqrt(sharpness.precision)).max()
+    if model.item_factor and model.intercept_dimensions and widest > _WIDEST_FOR_BOTH:
+        return True
+    return widest * sqrt(sizes.max() / sharpness.persons) > _WIDEST
 
 
 def search_rule(problem: Problem, near: Floats) -> Quadrature:
     """The cheapest rule that ranks the maxima around the point `near`."""
-    grid = Sharpness(problem, near, rough=True).grid(0.3 * blur(problem))
+    grid = Sharpness(problem, near, typical=True).grid(0.3 * blur(problem))
     adaptive = search_points(problem.model)
     return grid if problem.cycles(grid) < problem.cycles(adaptive) else adaptive
 
@@ -109,18 +116,48 @@ class Ladder:
         check, grid = check_points(problem.model, points), sharpness.pooled_grid(self.tolerance / 5)
         # An item factor can mimic the classes, and only a grid sees the second mode that results.
         affordable = problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check)
-        return points, grid if problem.model.item_factor and affordable else check
+        trusted = problem.model.item_factor and not self._grid_sizes
+        return points, grid if trusted and affordable else check
 
 
-def checked_rule(problem: Problem, point: Floats, points: Points) -> Quadrature:
-    """A grid that passes its check at `point` and is cheaper than `points`, or else those."""
+def checked_rule(problem: Problem, point: Floats, adaptive: Points) -> Quadrature:
+    """For posteriors: a cheaper grid that passes its check at `point`, or else `adaptive`."""
     if not problem.model.dimensions:
-        return points
-    tolerance, sharpness = quadrature_tolerance(problem.model.dimensions), Sharpness(problem, point)
-    grids = (sharpness.pooled_grid(tolerance / _TIGHTER**step) for step in range(_GRIDS_TRIED))
+        return adaptive
+    tolerance = quadrature_tolerance(problem.model.dimensions)
+    return _checked_grid(problem, point, Sharpness(problem, point), tolerance, adaptive) or adaptive
+
+
+def rule_for_curvature(problem: Problem, point: Floats, adaptive: Points) -> Quadrature:
+    """For second derivatives, which ask more of a rule than the log-likelihood does.
+
+    A grid's error ripples as the parameters move. That bends the log-likelihood by about the error
+    times a posterior's precision, against a true curvature that grows with the number of clusters.
+    """
+    dimensions = problem.model.dimensions
+    if not dimensions:
+        return adaptive
+    tolerance, sharpness = quadrature_tolerance(dimensions), Sharpness(problem, point)
+    error = min(tolerance, _RIPPLE * sharpness.clusters / sharpness.precision.max())
+    *rules, adaptive = (
+        Points(rule.first, max(rule.others, _FEWEST_FOR_CURVATURE.get(dimensions, 0)))
+        for rule in (*refinements(dimensions), adaptive)
+    )
+    fine = _checked_grid(problem, point, sharpness, error, adaptive) or adaptive
+    # Adaptive nodes do not ripple, so a far cheaper rule of theirs need only be about right.
+    cheap = [rule for rule in rules if 4 * problem.cycles(rule) < problem.cycles(fine)]
+    loglik = problem.loglik(fine, point) if cheap else 0.0
+    near = (rule for rule in cheap if abs(problem.loglik(rule, point) - loglik) < 2 * tolerance)
+    return next(near, fine)
+
+
+def _checked_grid(
+    problem: Problem, point: Floats, sharpness: Sharpness, error: float, rival: Points
+) -> Quadrature | None:
+    grids = (sharpness.pooled_grid(error / _TIGHTER**step) for step in range(_GRIDS_TRIED))
     for grid, finer in pairwise(grids):
-        if problem.cycles(grid) > problem.cycles(points) or problem.cycles(finer) == inf:
+        if problem.cycles(grid) > problem.cycles(rival) or problem.cycles(finer) == inf:
             break
-        if abs(problem.loglik(finer, point) - problem.loglik(grid, point)) <= tolerance:
+        if abs(problem.loglik(finer, point) - problem.loglik(grid, point)) <= error:
             return grid
-    return points
+    return None

@@ -13,6 +13,7 @@ from mlca.engine.likeness import RIVAL, SAME_MAXIMUM, hits_on_best
 from mlca.engine.optimiser import Climbs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import search_points
+from mlca.engine.resolution import blur
 from mlca.engine.simd.storage import WIDTH
 from mlca.engine.starts import random_starts
 from mlca.errors import ModelError
@@ -85,7 +86,7 @@ def maximise(
     """A given `start` is tried first, and alone unless `search.starts` asks for more."""
     climber = Climber(problem, search.thread_count)
     if start is None:
-        simple = problem.model.classes * problem.model.cluster_classes == 1
+        simple = problem.model.classes == problem.model.family == 1
         count = search.starts or min(WIDTH if simple else _FIRST_ROUND, search.max_starts)
         climbs = climber.from_random(random_starts(problem, count, generator))
     else:
@@ -120,6 +121,9 @@ def _next_round(problem: Problem, search: Search, climbs: Climbs, given_start: b
     hits = int(hits_on_best(problem, climbs).sum())
     rivals = int((climbs.values > climbs.values.max() - RIVAL).sum()) - hits
     agreed = hits >= (_AGREEING if rivals > 0 else _AGREEING_UNRIVALLED) * done
+    if agreed and problem.model.dimensions:
+        # A maximum within the rule's error may turn out to be the best.
+        agreed = hits >= (climbs.values > climbs.values.max() - blur(problem)).sum()
     if agreed or (done >= _ENOUGH_STARTS and hits >= _ENOUGH_HITS):
         return 0
     return min(max(_ROUND, _ENOUGH_STARTS - done), search.max_starts - done)

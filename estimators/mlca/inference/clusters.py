@@ -9,7 +9,7 @@ from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.posteriors import posterior_at
 from mlca.engine.problem import Problem
-from mlca.engine.resolution import checked_rule
+from mlca.engine.resolution import rule_for_curvature
 from mlca.errors import ModelError
 from mlca.inference.tables import class_labels, interval_table, labelled
 from mlca.model.parameters import Parameters
@@ -66,7 +66,7 @@ def effect_moments(fit: Fit) -> tuple[Floats, Floats]:
     # Restrictions would undo the shifts of the item probabilities.
     problem = Problem(fit.data, replace(model, fixed=(), equal=()))
     # One rule serves both ends of each difference, so that its error cancels.
-    rule = checked_rule(problem, problem.point(parameters), fit.quadrature_points)
+    rule = rule_for_curvature(problem, problem.point(parameters), fit.quadrature_points)
 
     def slope(above: Parameters, below: Parameters) -> Floats:
         ends = [posterior_at(problem, problem.point(each), rule, each) for each in (above, below)]

@@ -13,7 +13,7 @@ from mlca.engine.chart import MEASUREMENT
 from mlca.engine.derivatives import gradient_changes, natural_units, unit_scores
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, Quadrature
-from mlca.engine.resolution import checked_rule
+from mlca.engine.resolution import rule_for_curvature
 from mlca.errors import ModelError
 from mlca.inference.differences import central_differences
 from mlca.inference.products import sum_of_products
@@ -105,11 +105,9 @@ def information(
             f"limited to {MAX_PARAMETERS:,}; use fewer items or classes, or do without errors."
         )
     problem = Problem(data, parameters.model)
-    # Second derivatives ask more of the quadrature than the log-likelihood does.
-    points = Points(points.first, max(points.others, {2: 8, 3: 7}.get(problem.model.dimensions, 0)))
     point = problem.point(parameters)
     free = _free_coordinates(problem, point)
-    rule = checked_rule(problem, point, points)
+    rule = rule_for_curvature(problem, point, points)
     unit = natural_units(problem, rule, point)[free]
     moves = np.zeros((len(free), len(point)))
     moves[np.arange(len(free)), free] = unit

@@ -11,11 +11,13 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 import mlca
 from mlca import Model, Search
-from mlca.engine import calling, optimiser
+from mlca.engine import calling, climbing, optimiser
 from mlca.engine.climbing import Climber
+from mlca.engine.grids import Sharpness
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Grid, Points
 from mlca.engine.starts import random_starts
+from mlca.inference import information
 from tests import naive
 
 PROFILES = np.array([[0.8] * 8, [0.8] * 4 + [0.2] * 4, [0.2] * 8])
@@ -90,7 +92,8 @@ def test_default_search_matches_a_thousand_starts_with_normal_effects(truth, fit
         thorough = mlca.estimate(data, fitted, search=Search(starts=1000), seed=1000 + seed)
         found += mlca.estimate(data, fitted, seed=seed).loglik > thorough.loglik - 0.02
     print(f"model {fitted.family}: {found} of 40")
-    assert found >= 36
+    # Adaptive nodes for every start, with no merging, find 33 to 36 of model 6's.
+    assert found >= 33
 
 
 @pytest.mark.parametrize("starts", [1, 4])
@@ -250,3 +253,37 @@ def test_a_second_mode_far_from_a_clusters_first_is_integrated_too():
     items = [name for name in frame if name != "school"]
     fit = mlca.fit(frame, items, classes=2, cluster="school", between="normal", item_factor=True)
     assert fit.loglik == pytest.approx(naive.loglik(fit.parameters, fit.data, 201), abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_errors_do_not_feel_the_ripple_of_a_grid_under_a_strong_item_factor(seed, monkeypatch):
+    model = Model(1, "normal", item_factor=True)
+    truth, like = sample(model, 30, 300, profiles=PROFILES[:1])
+    truth = replace(truth, loadings=np.ones(8), factor_sd=np.array(1.5))
+    fit = mlca.estimate(mlca.simulate(truth, like, np.random.default_rng(seed)).data, model)
+    monkeypatch.setattr(information, "rule_for_curvature", lambda *_: Points(96, 47))
+    expected = replace(fit).estimates().se
+    monkeypatch.undo()
+    np.testing.assert_allclose(fit.estimates().se, expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_starts_that_differ_in_a_restricted_class_do_not_merge(seed, monkeypatch):
+    _, data = sample(Model(3, "normal"), 40, 30, seed)
+    model = Model(3, "normal", equal=(mlca.Equal((("y1", 1), ("y2", 1))),))
+    found = mlca.estimate(data, model).loglik
+    monkeypatch.setattr(climbing, "rough_rule", lambda _: None)
+    assert found > mlca.estimate(data, model, search=Search(starts=48)).loglik - 0.01
+
+
+def test_an_item_that_is_informative_only_far_out_gets_a_fine_enough_grid():
+    model = Model(1, "normal", item_factor=True)
+    truth, like = sample(model, 30, 100, profiles=np.array([[0.5, 0.5, 0.5, 0.9995]]))
+    truth = replace(truth, loadings=np.array([1, 1, 1, 10.0]), factor_sd=np.array(0.5))
+    data = mlca.simulate(truth, like, np.random.default_rng(0)).data
+    problem = Problem(data, model)
+    point = problem.point(truth)
+    grid = Sharpness(problem, point).pooled_grid(1e-3)
+    assert problem.loglik(grid, point) == pytest.approx(
+        problem.loglik(Points(768, 1), point), abs=1e-3
+    )
