@@ -1,8 +1,9 @@
 """Models 2, 3, 5, 6 and 7
 
-Twenty starts with three classes on `communities.csv`. No open package fits these models, so the
-other side is `benchmarks/peers/numpy_em.py`: EM over response patterns with 15 fixed points per
-dimension. That grid is too coarse to give the right log L, and the notes say how far off it is.
+Twenty starts with three classes on `communities.csv`, as the median of nine seeds. No open package
+fits these models, so the other side is `benchmarks/peers/numpy_em.py`: EM over response patterns
+with 15 fixed points per dimension. That grid is too coarse to give the right log L, and the notes
+say how far off it is.
 """
 
 from functools import partial
@@ -33,7 +34,7 @@ def compare(name: str, settings: Settings) -> Comparison:
     case = reference_case("seven-models.json", f"model-{name}")
     options = {"classes": 3, "cluster": "community"} | MODELS[name]
     problem = Problem(reference_data(case["data"]), case["items"], options, case["loglik"])
-    ours = median_of(lambda seed: problem.fit(seed, STARTS).loglik, settings.seeds(3))
+    ours = median_of(lambda seed: problem.fit(seed, STARTS).loglik, settings.seeds(9))
     return Comparison(ours, plain_em(problem, settings), problem.best - REFERENCE_SLACK)
 
 

@@ -62,7 +62,7 @@ def estimate(
         search=maximum.record,
         flags=tuple(flags),
         separating=tuple(separating),
-        quadrature_points=summit.points,
+        quadrature_points=summit.adaptive,
         quadrature_error=summit.quadrature_error,
     )
 

@@ -47,8 +47,9 @@ class Climber:
             again = slice(_SECOND_OPINION - 1, None, _SECOND_OPINION)
             climbs.points[again], climbs.values[again] = starts[again], -np.inf
         leaders, sets = merged(problem, climbs)
-        if len(leaders) == 1 and self._rule is None:
-            # There is nothing to rank, and a search in which all starts agree goes no further.
+        # A search in which all starts agree has nothing to rank, and goes no further. But a rough
+        # grid inflates loadings, which would make the finishing grid needlessly fine.
+        if len(leaders) == 1 and self._rule is None and not problem.model.item_factor:
             return climbs.part(leaders[sets])._replace(ticks=climbs.ticks)
         reached = self.from_near(climbs.points[leaders])
         climbs.ticks[leaders] += reached.ticks

@@ -20,9 +20,7 @@ _WORK_PER_THREAD = 5e6
 
 def natural_units(problem: Problem, rule: Quadrature, point: Floats) -> Floats:
     """Roughly each coordinate's standard error, if the classes were known."""
-    found = Findings(np.empty(1), scale=np.empty(len(point)))
-    inspect(problem.given(rule, True), problem.extras, np.array([[point]]), EVERY_BLOCK, found)
-    return np.sqrt(found.scale)
+    return np.sqrt(problem.evaluate(rule, point).scale)
 
 
 def gradient_changes(

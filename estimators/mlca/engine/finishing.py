@@ -24,7 +24,7 @@ _TRIAL_TICKS = 60
 
 
 class Summit(NamedTuple):
-    """The winner, with each coordinate's expected `counts` and the rule that it is accurate at.
+    """The winner, with each coordinate's expected `counts` and an `adaptive` rule that is accurate.
 
     `value` is what was maximised: the log-likelihood, and the log prior if there is one.
     """
@@ -33,7 +33,7 @@ class Summit(NamedTuple):
     loglik: float
     value: float
     counts: Floats
-    points: Points
+    adaptive: Points
     quadrature_error: float
     converged: bool
 
@@ -140,11 +140,16 @@ def _summit(
 ) -> Summit | None:
     """The log-likelihood is that of the `finer` rule, if there is one."""
     point, value, loglik = best.points[0], float(best.values[0]), float(best.logliks[0])
-    error = problem.loglik(finer, point) - loglik if finer and isfinite(value) else 0.0
-    if not isfinite(value + error):
+    converged, change, error = bool(best.outcomes[0] == CONVERGED), 0.0, 0.0
+    if finer and isfinite(value):
+        found = problem.evaluate(finer, point)
+        change = float(found.loglik[0]) - loglik
+        # Two rules can agree in value by chance, but hardly also in where the top is.
+        to_gain = 0.5 * float(found.gradients[0, 0] ** 2 @ found.scale) if converged else 0.0
+        error = max(abs(change), to_gain)
+    if not isfinite(value + change):
         return None
-    points = adaptive_as_fine_as(rule, problem.model)
-    converged = bool(best.outcomes[0] == CONVERGED)
+    adaptive = adaptive_as_fine_as(rule, problem.model)
     return Summit(
-        point, loglik + error, value + error, best.counts[0], points, abs(error), converged
+        point, loglik + change, value + change, best.counts[0], adaptive, error, converged
     )

@@ -5,12 +5,14 @@ from math import ceil, log, pi, sqrt
 import numpy as np
 
 from mlca.arrays import Floats, finite_log
+from mlca.engine.chart import Chart
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Grid, Quadrature, for_pooling
 from mlca.model.parameters import split_vector
 
 # A class that is rare at z = 0 may be common in a cluster this many SDs away.
 _OUTLYING = 3.0
+_PLACES = np.linspace(-_OUTLYING, _OUTLYING, 13)
 # So few clusters may still include one that lies far out.
 _FEWEST_CLUSTERS = 30
 _MOST_POINTS = 1e6
@@ -33,9 +35,7 @@ class Sharpness:
             root = part["intercept_root"] * part["intercept_scale"]
             per_person = _told_by_class(root, shares, 0.0 if typical else _OUTLYING)
         if model.item_factor:
-            per_person[0, 0] += _told_by_answers(
-                part, shares, problem.data.variables.category_counts, typical
-            )
+            per_person[0, 0] += _told_by_answers(part, shares, problem.chart, typical)
         along, first = per_person.diagonal().copy(), int(model.item_factor)
         self.axes: tuple[tuple[float, ...], ...] = ()
         if model.dimensions - first > 1:
@@ -72,22 +72,23 @@ def _told_by_class(root: Floats, shares: Floats, distance: float) -> Floats:
     return centred.T * shares @ centred
 
 
-def _told_by_answers(
-    part: dict[str, Floats], shares: Floats, sizes: tuple[int, ...], typical: bool
-) -> float:
+def _told_by_answers(part: dict[str, Floats], shares: Floats, chart: Chart, typical: bool) -> float:
     """The information about z[0] in the answers of one person whose class is known."""
-    squares = (part["loadings"] * part["factor_sd"]) ** 2
-    on_items, on_continuous = squares[: len(sizes)], squares[len(sizes) :]
-    told = on_continuous @ (np.exp(-part["log_variances"]) @ shares).mean(axis=0)
-    if sizes:
-        cubes = (part["items"] ** 3 @ shares).reshape(len(part["means"]), -1).mean(axis=0)
+    items, loadings = len(chart.category_counts), part["loadings"]
+    precisions = (np.exp(-part["log_variances"]) @ shares).mean(axis=0)
+    told = precisions @ loadings[items:] ** 2
+    if items:
+        # An item that nearly all answer alike at z = 0 tells far more where it divides them.
+        factor = np.add.outer(
+            part["factor_means"], part["factor_sd"] * (0.0 if typical else _PLACES)
+        )
+        first, groups = chart.plan.first_entry.astype(np.intp), len(part["means"])
+        per_item, sizes = np.tile(loadings[:items], groups), np.diff(first)
+        odds = np.exp(np.clip(np.outer(factor, per_item.repeat(sizes)), -60.0, 60.0))[..., None]
+        upper = part["items"].cumsum(axis=0) - np.arange(len(sizes)).repeat(sizes)[:, None]
+        ends = np.clip([upper, upper - part["items"]], 0.0, 1.0)[:, None]
+        above, below = ends / (ends + odds * (1 - ends))
         # An ordered item with probabilities p tells (1 − Σp³)/3 about a shift of its logits.
-        by_item = (1 - np.add.reduceat(cubes, np.cumsum((0, *sizes[:-1])))) / 3
-        if not typical:
-            # One that nearly all answer alike at z = 0 tells more elsewhere.
-            gain = np.exp(np.minimum(on_items / 2, 100.0))
-            by_item = np.minimum(
-                np.maximum(by_item, 1e-16) * gain, (1 - np.array(sizes) ** -2.0) / 3
-            )
-        told += on_items @ by_item
-    return told
+        by_item = (1 - np.add.reduceat((above - below) ** 3 @ shares, first[:-1], axis=1)) / 3
+        told += (by_item @ per_item**2).max() / groups
+    return told * part["factor_sd"][0] ** 2

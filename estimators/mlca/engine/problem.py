@@ -170,7 +170,12 @@ class Problem:
             shares = (part["cluster_shares"] @ part["shares"])[:, 0]
             return (narrow & (shares * self.data.n < _HANDFUL * logs.shape[1])).any(axis=1)
 
+    def evaluate(self, rule: Quadrature, point: Floats, pooled: bool = True) -> Findings:
+        """The log-likelihood at one point, with its gradient and that gradient's `scale`."""
+        found = Findings(np.empty(1), np.empty((1, 1, len(point))), np.empty(len(point)))
+        inspect(self.given(rule, pooled), self.extras, np.array([[point]]), EVERY_BLOCK, found)
+        found.loglik[0] += self.constant
+        return found
+
     def loglik(self, rule: Quadrature, point: Floats, pooled: bool = True) -> float:
-        found, given = Findings(np.empty(1)), self.given(rule, pooled)
-        inspect(given, self.extras, np.array([[point]]), EVERY_BLOCK, found)
-        return float(found.loglik[0]) + self.constant
+        return float(self.evaluate(rule, point, pooled).loglik[0])

@@ -28,12 +28,13 @@ _ROUGH_SHARE = 0.3
 _WIDEST, _WIDEST_FOR_BOTH = 6.0, 3.0
 # A grid is checked by one made for an error this many times smaller.
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
-# What finishing on adaptive nodes usually takes.
+# What finishing on adaptive nodes usually takes, in up to three dimensions.
 _USUAL = Points(16, 6)
 # How many times dearer than adaptive nodes a grid may be after each wide miss, and as a check.
 _MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
 # Keeps standard errors within a few parts in a thousand.
-_RIPPLE, _FEWEST_FOR_CURVATURE = 2e-5, {2: 8, 3: 7}
+_RIPPLE = 2e-5
+_LEAST_FOR_CURVATURE = {1: Points(16, 1), 2: Points(16, 8), 3: Points(16, 7)}
 
 
 def quadrature_tolerance(dimensions: int) -> float:
@@ -80,7 +81,9 @@ class Ladder:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tolerance = problem, quadrature_tolerance(problem.model.dimensions)
         *self._adaptive, self._finest = refinements(problem.model.dimensions)
-        self._grid_error, self._grid_sizes, self._worth = self.tolerance, list[float](), 1.0
+        self._grid_error, self._grid_sizes = self.tolerance, list[float]()
+        # Under an item factor adaptive nodes often fail, and a grid has to check them anyway.
+        self._worth = 2.0 if problem.model.item_factor else 1.0
 
     def next(self, near: Floats, missed_by: float = 0.0) -> tuple[Quadrature, Quadrature] | None:
         """The rules to try around the point `near`, given the error of the last."""
@@ -96,7 +99,8 @@ class Ladder:
         if tried and count_nodes(grid, problem.model) < 1.3 * tried[-1]:
             grid = sharpness.pooled_grid(error := error / _TIGHTER)
         finer = sharpness.pooled_grid(error / _TIGHTER)
-        rival = max(_USUAL, self._adaptive[0]) if self._adaptive else self._finest
+        rival = self._adaptive[0] if self._adaptive else self._finest
+        rival = max(rival, _USUAL) if problem.model.dimensions <= 3 else rival
         too_dear = problem.cycles(grid) > self._worth * problem.cycles(rival)
         if too_dear or problem.cycles(finer) == inf or len(tried) == _GRIDS_TRIED:
             return None
@@ -139,12 +143,11 @@ def rule_for_curvature(problem: Problem, point: Floats, adaptive: Points) -> Qua
         return adaptive
     tolerance, sharpness = quadrature_tolerance(dimensions), Sharpness(problem, point)
     error = min(tolerance, _RIPPLE * sharpness.clusters / sharpness.precision.max())
-    *rules, adaptive = (
-        Points(rule.first, max(rule.others, _FEWEST_FOR_CURVATURE.get(dimensions, 0)))
-        for rule in (*refinements(dimensions), adaptive)
-    )
+    least = _LEAST_FOR_CURVATURE.get(dimensions, Points(0, 0))
+    adaptive = Points(max(adaptive.first, least.first), max(adaptive.others, least.others))
     fine = _checked_grid(problem, point, sharpness, error, adaptive) or adaptive
-    # Adaptive nodes do not ripple, so a far cheaper rule of theirs need only be about right.
+    # In many dimensions that is very dear. Adaptive nodes do not ripple, so fewer of them may do.
+    rules = [rule for rule in refinements(dimensions) if dimensions > 2 and rule >= least]
     cheap = [rule for rule in rules if 4 * problem.cycles(rule) < problem.cycles(fine)]
     loglik = problem.loglik(fine, point) if cheap else 0.0
     near = (rule for rule in cheap if abs(problem.loglik(rule, point) - loglik) < 2 * tolerance)

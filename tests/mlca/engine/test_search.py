@@ -287,3 +287,16 @@ def test_an_item_that_is_informative_only_far_out_gets_a_fine_enough_grid():
     assert problem.loglik(grid, point) == pytest.approx(
         problem.loglik(Points(768, 1), point), abs=1e-3
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_strong_factor_on_lopsided_items_ends_at_the_true_maximum(seed):
+    model = Model(2, "factor", item_factor=True)
+    truth, like = sample(model, 30, 100, profiles=np.array([[0.95] * 6, [0.95] * 2 + [0.05] * 4]))
+    truth = replace(truth, loadings=np.ones(6), factor_sd=np.array(1.5))
+    data = mlca.simulate(truth, like, np.random.default_rng(seed)).data
+    fit = mlca.estimate(data, model, start=truth)
+    problem = Problem(data, model)
+    start, effort = problem.point(fit.parameters)[None], optimiser.Effort(0, 1e-7, 100)
+    dense = problem.climb(Points(96, 47), start, effort, pooled=True)
+    assert fit.loglik == pytest.approx(dense.logliks[0], abs=2e-3)
