@@ -91,7 +91,10 @@ TABLES: dict[str, dict[str, Variable]] = {
         "x2_p_value": Variable("float64", "Chi-square p-value of X²; missing with clusters"),
         "starts": Variable("int32", "Number of starts tried"),
         "hits": Variable("int32", "Number of starts that reached the best maximum"),
-        "quadrature_points": Variable("int32", "Most quadrature points in one dimension"),
+        "quadrature_points": Variable(
+            "int32",
+            "Most quadrature points in one dimension, or the next finer rule where a grid served",
+        ),
         "flags": Variable("string", "The fit's warning codes, separated by commas"),
         **_ENDING,
     },

@@ -74,10 +74,8 @@ class Climber:
         climbs = self.problem.climb(ORIGIN, starts, first, self.threads)
         if EXHAUSTED not in climbs.outcomes.tolist():
             return climbs
-        best, paused = (
-            climbs.values.max(),
-            (climbs.outcomes == EXHAUSTED) & (climbs.ticks < effort.ticks),
-        )
+        best = climbs.values.max()
+        paused = (climbs.outcomes == EXHAUSTED) & (climbs.ticks < effort.ticks)
         hopeful = paused & (climbs.values > best - RIVAL - _RIVAL_SHARE * abs(best))
         if hopeful.any():
             resumed = self.problem.climb(ORIGIN, climbs.points[hopeful], effort, self.threads)

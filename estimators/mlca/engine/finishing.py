@@ -88,12 +88,15 @@ def _refine(problem: Problem, climbs: Climbs) -> Summit | None:
         if summit and summit.assured > to_beat + SAME_MAXIMUM:
             best, winner = summit, leader
     if best:
-        # The other values are known only roughly: they are the winner's, or must not pass for it.
-        same = np.abs(rough - rough[winner]) < 3 * SAME_MAXIMUM
-        below = np.minimum(rough + (best.value - rough[winner]), best.value - 1.001 * SAME_MAXIMUM)
-        guessed = np.where(same, best.value, below)
-        climbs.values[:] = np.where(finished, np.minimum(climbs.values, best.value), guessed)
+        others = _beside_the_winner(rough - rough[winner], best.value)
+        climbs.values[:] = np.where(finished, np.minimum(climbs.values, best.value), others)
     return best
+
+
+def _beside_the_winner(rough_gaps: Floats, best: float) -> Floats:
+    """Values for starts that were not finished: the winner's, or ones that cannot pass for it."""
+    below = np.minimum(best + rough_gaps, best - 1.001 * SAME_MAXIMUM)
+    return np.where(np.abs(rough_gaps) < 3 * SAME_MAXIMUM, best, below)
 
 
 def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
@@ -104,8 +107,8 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
         rule, finer = rules
         # A long climb is put off until the rule has proved good enough.
         reached = problem.climb(rule, point, _FINISH._replace(ticks=_TRIAL_TICKS), pooled=True)
-        ahead = SAME_MAXIMUM if reached.outcomes[0] == CONVERGED else -10 * SAME_MAXIMUM
-        if reached.values[0] < to_beat + ahead:
+        may_still_gain = 0.0 if reached.outcomes[0] == CONVERGED else 11 * SAME_MAXIMUM
+        if reached.values[0] + may_still_gain < to_beat + SAME_MAXIMUM:
             return _summit(problem, reached, rule)
         summit = _summit(problem, reached, rule, finer)
         unfinished = summit and not summit.converged and summit.quadrature_error <= ladder.tolerance

@@ -123,8 +123,9 @@ def _flag(fit: "Fit", flag: str) -> str:
             "size and error of its slope mean nothing. Merge its levels, or leave it out."
         )
     if flag == "quadrature":
+        simpler = ", between = factor or between = classes" * (fit.model.between == "normal")
         return (
             f"The integration is inexact: the finest rule still moved the log-likelihood by "
-            f"{fit.quadrature_error:.3g}. Use between = factor or between = classes."
+            f"{fit.quadrature_error:.3g}. Try fewer classes{simpler}."
         )
     return _FLAGS.get(flag, f"The estimator reports {flag.replace('_', ' ')}.")

@@ -1,6 +1,7 @@
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,3 +105,14 @@ def test_a_damaged_file_is_refused(change, message, file):
     file.write_text(change(file.read_text()))
     with pytest.raises(mlca.DataError, match=message):
         mlca.load(file)
+
+
+def test_a_fit_saved_by_the_first_release_opens_whole():
+    """The folder holds what version 0.1.0 saved, estimated and predicted."""
+    folder = Path(__file__).with_name("format-1")
+    saved = mlca.load(folder / "fit.json")
+    estimates = pd.read_csv(folder / "estimates.csv", index_col=0).select_dtypes("number")
+    np.testing.assert_allclose(saved.estimates()[estimates.columns], estimates, rtol=1e-6)
+    predicted = pd.read_csv(folder / "predicted.csv").select_dtypes("float")
+    found = saved.predict(pd.read_csv(folder / "new.csv"))
+    np.testing.assert_allclose(found[predicted.columns], predicted, atol=1e-3)
