@@ -92,8 +92,8 @@ def test_default_search_matches_a_thousand_starts_with_normal_effects(truth, fit
         thorough = mlca.estimate(data, fitted, search=Search(starts=1000), seed=1000 + seed)
         found += mlca.estimate(data, fitted, seed=seed).loglik > thorough.loglik - 0.02
     print(f"model {fitted.family}: {found} of 40")
-    # Adaptive nodes for every start, with no merging, find 33 to 36 of model 6's.
-    assert found >= 33
+    # On adaptive nodes alone, with no merging, model 6 finds 33 to 36, depending on the seeds.
+    assert found >= (33 if fitted.family == 6 else 36)
 
 
 @pytest.mark.parametrize("starts", [1, 4])
