@@ -7,6 +7,7 @@ import pytest
 from scipy.special import entr
 
 import mlca
+import mlca.threads
 from mlca import Model
 from mlca.engine import derivatives
 from mlca.engine.quadrature import Grid, Points
@@ -29,8 +30,8 @@ def with_threads(fit, threads):
 @pytest.fixture
 def pools(monkeypatch):
     """Makes every fit count as large, and lists the sizes of the pools that are started."""
-    sizes, real = [], derivatives.ThreadPoolExecutor
-    monkeypatch.setattr(derivatives, "ThreadPoolExecutor", lambda n: sizes.append(n) or real(n))
+    sizes, real = [], mlca.threads.ThreadPoolExecutor
+    monkeypatch.setattr(mlca.threads, "ThreadPoolExecutor", lambda n: sizes.append(n) or real(n))
     monkeypatch.setattr(derivatives, "_WORK_PER_THREAD", 1)
     monkeypatch.setattr(derivatives, "_SCORES_AT_ONCE", 1)
     monkeypatch.setattr(derivatives, "_FEWEST_UNITS", 7)
