@@ -18,11 +18,6 @@ _SCORES_AT_ONCE, _FEWEST_UNITS = 200_000, 1024
 _WORK_PER_THREAD = 5e6
 
 
-def natural_units(problem: Problem, rule: Quadrature, point: Floats) -> Floats:
-    """Roughly each coordinate's standard error, if the classes were known."""
-    return np.sqrt(problem.evaluate(rule, point).scale)
-
-
 def gradient_changes(
     problem: Problem, rule: Quadrature, point: Floats, moves: Floats, threads: int = 1
 ) -> Floats:

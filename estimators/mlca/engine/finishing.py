@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.likeness import SAME_MAXIMUM, logit_spreads, merged
+from mlca.engine.likeness import ROUGHLY_SAME, SAME_MAXIMUM, logit_spreads, merged
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Climbs, Effort
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import ORIGIN, Points, Quadrature, adaptive_as_fine_as
@@ -96,7 +96,7 @@ def _refine(problem: Problem, climbs: Climbs) -> Summit | None:
 def _beside_the_winner(rough_gaps: Floats, best: float) -> Floats:
     """Values for starts that were not finished: the winner's, or ones that cannot pass for it."""
     below = np.minimum(best + rough_gaps, best - 1.001 * SAME_MAXIMUM)
-    return np.where(np.abs(rough_gaps) < 3 * SAME_MAXIMUM, best, below)
+    return np.where(np.abs(rough_gaps) < ROUGHLY_SAME, best, below)
 
 
 def _accurate(problem: Problem, start: Floats, to_beat: float) -> Summit | None:
@@ -132,7 +132,7 @@ def _extended(problem: Problem, rule: Quadrature, reached: Climbs, effort: Effor
         if reached.outcomes[0] != EXHAUSTED:
             break
         before = reached.values[0]
-        reached = problem.climb(rule, reached.points, effort, pooled=rule != ORIGIN)
+        reached = problem.climb(rule, reached.points, effort, pooled=True)
         if abs(reached.values[0] - before) < 0.1 * SAME_MAXIMUM:
             reached.outcomes[0] = CONVERGED
     return reached

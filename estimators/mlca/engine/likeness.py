@@ -9,6 +9,8 @@ from mlca.engine.resolution import blur
 
 # Maxima closer than this in log-likelihood count as one.
 SAME_MAXIMUM = 0.01
+# The same, for values on the coarse rule of a search.
+ROUGHLY_SAME = 3 * SAME_MAXIMUM
 # A start that ends further below the best has merely lost a class, and hints at nothing better.
 RIVAL = 20.0
 _SAME_ESTIMATES, _EFFECT_SCALE = 0.05, 2.0
@@ -19,7 +21,7 @@ def hits_on_best(problem: Problem, climbs: Climbs) -> Flags:
     gap = max(climbs.values.max(), -1e300) - climbs.values
     if not problem.model.dimensions:
         return gap < SAME_MAXIMUM
-    hits = gap < 3 * SAME_MAXIMUM
+    hits = gap < ROUGHLY_SAME
     if (~hits & (gap < blur(problem))).any():
         # A coarse rule's error depends on the order of the classes, so estimates are compared too.
         hits |= (gap < blur(problem)) & (merged(problem, climbs)[1] == 0)

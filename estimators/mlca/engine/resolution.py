@@ -1,5 +1,6 @@
 """Which rule to use at each stage: a shared grid where that is cheaper, else adaptive nodes."""
 
+from functools import cache
 from itertools import pairwise
 from math import inf, sqrt
 
@@ -117,11 +118,13 @@ class Ladder:
         if not self._adaptive:
             return None
         points = self._adaptive.pop(0)
-        check, grid = check_points(problem.model, points), sharpness.pooled_grid(self.tolerance / 5)
+        check = check_points(problem.model, points)
         # An item factor can mimic the classes, and only a grid sees the second mode that results.
-        affordable = problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check)
-        trusted = problem.model.item_factor and not self._grid_sizes
-        return points, grid if trusted and affordable else check
+        if problem.model.item_factor and not self._grid_sizes:
+            grid = sharpness.pooled_grid(self.tolerance / 5)
+            if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check):
+                return points, grid
+        return points, check
 
 
 def checked_rule(problem: Problem, point: Floats, adaptive: Points) -> Quadrature:
@@ -158,9 +161,11 @@ def _checked_grid(
     problem: Problem, point: Floats, sharpness: Sharpness, error: float, rival: Points
 ) -> Quadrature | None:
     grids = (sharpness.pooled_grid(error / _TIGHTER**step) for step in range(_GRIDS_TRIED))
+    # A grid that served as a check is the next one to be checked.
+    loglik, budget = cache(lambda grid: problem.loglik(grid, point)), problem.cycles(rival)
     for grid, finer in pairwise(grids):
-        if problem.cycles(grid) > problem.cycles(rival) or problem.cycles(finer) == inf:
+        if problem.cycles(grid) > budget or problem.cycles(finer) == inf:
             break
-        if abs(problem.loglik(finer, point) - problem.loglik(grid, point)) <= error:
+        if abs(loglik(finer) - loglik(grid)) <= error:
             return grid
     return None

@@ -10,7 +10,7 @@ import numpy as np
 from mlca.arrays import Flags, Floats, Integers
 from mlca.data.dataset import Dataset
 from mlca.engine.chart import MEASUREMENT
-from mlca.engine.derivatives import gradient_changes, natural_units, unit_scores
+from mlca.engine.derivatives import gradient_changes, unit_scores
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature import Points, Quadrature
 from mlca.engine.resolution import rule_for_curvature
@@ -108,7 +108,7 @@ def information(
     point = problem.point(parameters)
     free = _free_coordinates(problem, point)
     rule = rule_for_curvature(problem, point, points)
-    unit = natural_units(problem, rule, point)[free]
+    unit = np.sqrt(problem.evaluate(rule, point).scale[free])
     moves = np.zeros((len(free), len(point)))
     moves[np.arange(len(free)), free] = unit
     changes = gradient_changes(problem, rule, point, _STEP * moves, threads)
