@@ -26,6 +26,7 @@ SUITES = (
     "transition-search",
     "surveys",
     "study",
+    "designs",
     "start-up",
     "width",
     "kernel",
@@ -41,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--full", action="store_true", help="no scaling or time limits; hours")
     parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name contains it")
     parser.add_argument("--seed", type=int, default=0, help="other starts and simulated data")
+    parser.add_argument(
+        "--beside", type=Path, metavar="PYTHON", help="that of another checkout, for `designs`"
+    )
     parser.add_argument(
         "--out",
         type=Path,
@@ -70,7 +74,7 @@ def main() -> int:
     arguments = parse_arguments()
     # Libraries read these when they load, so the suites are imported only afterwards.
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in THREAD_LIMITS})
-    settings = Settings(arguments.full, arguments.seed)
+    settings = Settings(arguments.full, arguments.seed, arguments.beside)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     sections, failed = {"": heading()}, False
     print(sections[""])

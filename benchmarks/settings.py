@@ -1,6 +1,7 @@
 """What the command line decides for every suite."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 STARTS = 20
 
@@ -9,6 +10,7 @@ STARTS = 20
 class Settings:
     full: bool = False
     seed: int = 0
+    beside: Path | None = None
 
     def count(self, brief: int, full: int) -> int:
         return full if self.full else brief
