@@ -14,6 +14,7 @@ from benchmarks.timing import Absent
 
 SUITES = (
     "workloads",
+    "random-shapes",
     "reliability",
     "table-one",
     "parametric",
@@ -46,6 +47,12 @@ def parse_arguments() -> argparse.Namespace:
         "--beside", type=Path, metavar="PYTHON", help="that of another checkout, for `designs`"
     )
     parser.add_argument(
+        "--shapes",
+        type=int,
+        default=Settings.shapes,
+        help="how many shapes random-shapes draws (default: %(default)s)",
+    )
+    parser.add_argument(
         "--out",
         type=Path,
         default=Path("results/benchmarks.md"),
@@ -74,7 +81,7 @@ def main() -> int:
     arguments = parse_arguments()
     # Libraries read these when they load, so the suites are imported only afterwards.
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in THREAD_LIMITS})
-    settings = Settings(arguments.full, arguments.seed, arguments.beside)
+    settings = Settings(arguments.full, arguments.seed, arguments.beside, arguments.shapes)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     sections, failed = {"": heading()}, False
     print(sections[""])

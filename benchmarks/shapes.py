@@ -8,7 +8,11 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Shape:
-    """Columns are y1, ... (items), c1, ... (continuous), x1, ..., cluster, group and weight."""
+    """Columns are y1, ... (items), c1, ... (continuous), x1, ..., cluster, group and weight.
+
+    A `separation` below 1 draws the classes' answers towards their mean. Clusters differ by
+    normal intercepts, unless they have `cluster_classes`.
+    """
 
     rows: int = 2000
     items: int = 10
@@ -18,6 +22,8 @@ class Shape:
     covariates: int = 0
     missing: float = 0.0
     cluster_size: int | None = None
+    cluster_classes: int = 1
+    separation: float = 1.0
 
     def names(self, prefix: str) -> list[str]:
         count = {"y": self.items, "c": self.continuous, "x": self.covariates}[prefix]
@@ -32,10 +38,11 @@ class Shape:
         columns = dict(zip(self.names("x"), covariates.T.round(4), strict=True))
         if self.cluster_size:
             clusters = columns["cluster"] = np.arange(self.rows) // self.cluster_size
-            logits += persons.normal(0, 0.7, (clusters[-1] + 1, self.classes))[clusters]
+            logits += self._intercepts(clusters[-1] + 1, persons)[clusters]
         classes = (logits + persons.gumbel(size=logits.shape)).argmax(axis=1)
         for name in self.names("y"):
             table = population.dirichlet(np.full(self.categories, 0.7), self.classes)
+            table += (1 - self.separation) * (table.mean(axis=0) - table)
             below = np.cumsum(0.9 * table + 0.1 / self.categories, axis=1)[classes, :-1]
             answers = 1 + (persons.random((self.rows, 1)) > below).sum(axis=1, dtype=np.int8)
             gaps = persons.random(self.rows) < self.missing
@@ -45,6 +52,12 @@ class Shape:
         columns["group"] = persons.integers(3, size=self.rows, dtype=np.int8)
         columns["weight"] = persons.uniform(0.3, 3, self.rows).round(3)
         return pd.DataFrame(columns)
+
+    def _intercepts(self, clusters: int, generator: np.random.Generator) -> np.ndarray:
+        if self.cluster_classes == 1:
+            return generator.normal(0, 0.7, (clusters, self.classes))
+        favoured = generator.integers(self.cluster_classes, size=clusters)
+        return 1.5 * np.eye(self.cluster_classes, self.classes)[favoured]
 
 
 @dataclass(frozen=True)

@@ -116,5 +116,6 @@ def _mean(rows: Mapping[str, Row]) -> str:
     ratios = [row.ratio for row in counted]
     return (
         f"\n\nGeometric mean of {len(counted)} ratios in {len(rows)} rows: "
-        f"{bound}**{figure(geometric_mean(ratios))}**. Lowest: {figure(min(ratios))}."
+        f"{bound}**{figure(geometric_mean(ratios))}**. "
+        f"Lowest: {figure(min(ratios))}. Highest: {figure(max(ratios))}."
     )

@@ -19,7 +19,7 @@ item_formula <- function(wrapper) {
 fit_polca <- function(data, classes, starts) {
   poLCAParallel::poLCA(
     item_formula("cbind"), data, nclass = classes, nrep = starts, maxiter = job$iterations,
-    verbose = FALSE, calc.se = FALSE, calc.chisq = FALSE, n.thread = 1
+    na.rm = !anyNA(data), verbose = FALSE, calc.se = FALSE, calc.chisq = FALSE, n.thread = 1
   )
 }
 

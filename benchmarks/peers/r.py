@@ -105,6 +105,14 @@ def on_workload(name: str, mode: Mode, settings: Settings) -> Timing:
     return run(mode, WORKLOADS[name](), settings, calls=STARTS, enough=enough, limit=limit)
 
 
+def twenty_starts(one: Timing, mode: Mode) -> Timing:
+    """From the time of one call. A package that makes one start is called twenty times."""
+    if mode.starts == STARTS:
+        return one
+    done = max(len(one.maxima), 1)
+    return replace(one, seconds=one.seconds * done).scaled(done, STARTS, "starts")
+
+
 def _lines(job: dict[str, Any], limit: float | None) -> tuple[list[dict[str, Any]], float]:
     """What the script printed, and the CPU time of its whole process."""
     before = children_seconds()

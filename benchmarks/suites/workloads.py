@@ -36,17 +36,10 @@ def compare_fits(name: str, settings: Settings) -> Comparison:
 
     def peer() -> Timing:
         modes = MODES.get(name, [r.glca(STARTS)])
-        return fastest([twenty_starts(name, mode, settings) for mode in modes], problem.best)
+        timings = [r.twenty_starts(r.on_workload(name, mode, settings), mode) for mode in modes]
+        return fastest(timings, problem.best)
 
     return beside(ours, peer, problem.best)
-
-
-def twenty_starts(name: str, mode: r.Mode, settings: Settings) -> Timing:
-    one = r.on_workload(name, mode, settings)
-    if mode.starts == STARTS:
-        return one
-    done = max(len(one.maxima), 1)
-    return replace(one, seconds=one.seconds * done).scaled(done, STARTS, "starts")
 
 
 def bootstrap(settings: Settings) -> Comparison:
