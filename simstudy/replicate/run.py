@@ -39,21 +39,26 @@ def replicate(
     context = Replication(design, condition, replication)
     result: Rows = {table: [] for table in TABLES}
     for key, part in _chosen(condition, parts).items():
-        table, heading = _heading(part, condition)
-        started = process_time()
-        try:
-            rows = _run(part, context)
-        except (Exception, SystemExit) as error:
-            if raise_errors:
-                raise
-            known = isinstance(error, mlca.MlcaError)
-            rows = {table: [_failure(str(error) if known else _described(error))]}
-        origin = {"condition": condition.id, "replication": replication, "part": key}
-        heading["seconds"] = process_time() - started
-        result[table] += [origin | heading | row for row in rows.pop(table)]
-        for other, others in rows.items():
-            result[other] += [origin | row for row in others]
+        for table, rows in part_rows(key, part, context, raise_errors).items():
+            result[table] += rows
     return result
+
+
+def part_rows(key: str, part: Part, context: Replication, raise_errors: bool = False) -> Rows:
+    """The rows of one part, in the tables where it has any."""
+    table, heading = _heading(part, context.condition)
+    started = process_time()
+    try:
+        rows = _run(part, context)
+    except (Exception, SystemExit) as error:
+        if raise_errors:
+            raise
+        known = isinstance(error, mlca.MlcaError)
+        rows = {table: [_failure(str(error) if known else _described(error))]}
+    origin = {"condition": context.condition.id, "replication": context.number, "part": key}
+    heading["seconds"] = process_time() - started
+    rows[table] = [heading | row for row in rows[table]]
+    return {name: [origin | row for row in each] for name, each in rows.items()}
 
 
 def failed_rows(
