@@ -1,6 +1,7 @@
 """Simulated data of any shape, drawn without the code that is being timed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,12 @@ class Shape:
     def names(self, prefix: str) -> list[str]:
         count = {"y": self.items, "c": self.continuous, "x": self.covariates}[prefix]
         return [f"{prefix}{number + 1}" for number in range(count)]
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The options of `mlca.fit` for the true model, other than the items."""
+        names = {"continuous": self.names("c"), "covariates": self.names("x")}
+        return {"classes": self.classes} | names
 
     def draw(self, seed: int) -> pd.DataFrame:
         # The population has its own stream, so that it stays the same when the rows grow.

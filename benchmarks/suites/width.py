@@ -6,6 +6,7 @@ Memory is the peak of a new process, which includes Python, the libraries and th
 """
 
 import contextlib
+import importlib
 import io
 import tempfile
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from benchmarks.tables import Cases, Row, figure
 from benchmarks.timing import SIMSTUDY, command_seconds, in_new_process, peak_megabytes, timed
 
 Work = Callable[[], object]
+# From a scale, a seed and a folder for files.
+Case = Callable[[int, int, Path], Work]
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ class Fitting:
     def __call__(self, scale: int, seed: int, folder: Path) -> Work:
         grown = {name: getattr(self.shape, name) * scale for name in self.grows}
         shape = replace(self.shape, **grown)
-        roles = {"continuous": shape.names("c"), "covariates": shape.names("x")}
-        options = {"classes": shape.classes} | roles | self.options
+        options = shape.roles | self.options
         fit = partial(Problem(shape.draw(seed), shape.names("y"), options).fit, seed, STARTS)
         return (lambda: fit().estimates()) if self.errors else fit
 
@@ -99,13 +101,13 @@ SHAPES = {
 
 
 def cases(settings: Settings) -> Cases:
-    return {name: partial(growth, name, settings) for name in SHAPES}
+    return {name: partial(growth, __name__, name, settings) for name in SHAPES}
 
 
-def growth(name: str, settings: Settings) -> Row:
+def growth(suite: str, name: str, settings: Settings) -> Row:
     limit = settings.limit(60)
     try:
-        small, large = in_new_process(both_sizes, name, settings.seeds(1)[0], limit=limit)
+        small, large = in_new_process(both_sizes, suite, name, settings.seeds(1)[0], limit=limit)
     except BrokenProcessPool:
         raise RuntimeError(f"out of memory, or over the limit of {limit} s") from None
     return {
@@ -117,12 +119,12 @@ def growth(name: str, settings: Settings) -> Row:
     }
 
 
-def both_sizes(name: str, seed: int) -> list[tuple[float, float]]:
+def both_sizes(suite: str, name: str, seed: int) -> list[tuple[float, float]]:
     """Seconds and peak megabytes at each size."""
     results = []
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            work = SHAPES[name](scale, seed, Path(folder))
+            work = importlib.import_module(suite).SHAPES[name](scale, seed, Path(folder))
             if scale == 1:
                 work()
             results.append((timed(work)[0], peak_megabytes()))
