@@ -186,9 +186,10 @@ class _Groups:
         if _DENOMINATORS.get(name) not in present:
             return mean
         # Shares of 0 and 1 have a binomial error of 0, which does not make their mean exact.
+        # The average of one condition is that condition, whose error stays rsimsum's.
         trials = self._total(np.where(known, self.rows[_DENOMINATORS[name]], 0))
         exact = (mean.value == 0) & (name in _CHOICES)
-        doubtful = (mean.mcse == 0) & ~exact
+        doubtful = (mean.mcse == 0) & (mean.n > 1) & ~exact
         return mean._replace(mcse=np.where(doubtful, cautious_error(mean.value, trials), mean.mcse))
 
     def _precision_gain(self, known: np.ndarray) -> Mean:

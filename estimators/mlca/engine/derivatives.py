@@ -1,12 +1,14 @@
 """Gradients of the log-likelihood: near one point, and by independent unit."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from mlca.arrays import Floats, Integers
 from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import EVERY_BLOCK, KernelOutputs
+from mlca.engine.item_scores import ItemScores, has_closed_form
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.rules import Quadrature
 from mlca.engine.simd.storage import WIDTH
@@ -15,6 +17,8 @@ from mlca.threads import in_order
 
 # A batch of scores should fit the cache, yet outweigh the sum of products that it is added to.
 _SCORES_AT_ONCE, _FEWEST_UNITS = 200_000, 1024
+# So few take the kernels less time than NumPy needs to set up their closed form.
+_FEW_SCORES = 20_000
 # Fewer cycles than this do not pay for starting a thread.
 _WORK_PER_THREAD = 5e6
 
@@ -45,37 +49,43 @@ def gradient_changes(
 
 
 def unit_scores(
-    problem: Problem, rule: Quadrature, point: Floats, threads: int = 1
+    problem: Problem, rule: Quadrature, point: Floats, coordinates: Integers, threads: int = 1
 ) -> Iterator[tuple[slice, Floats]]:
-    """The gradient of each independent unit's log-likelihood, some units at a time."""
-    inputs = _by_unit(problem, rule)
-    units = inputs.layout.blocks
+    """Each independent unit's derivatives by these `coordinates`, some units at a time."""
+    units = problem.layout("scores").blocks
     at_once = max(_SCORES_AT_ONCE // max(len(point), 1), _FEWEST_UNITS)
+    batches = [slice(first, min(first + at_once, units)) for first in range(0, units, at_once)]
+    if has_closed_form(problem) and units * len(point) > _FEW_SCORES:
+        scores_of = ItemScores(problem, point, coordinates).of
+    else:
+        scores_of = partial(_kernel_scores, problem, _by_unit(problem, rule), point, coordinates)
+    return zip(batches, in_order(scores_of, batches, threads), strict=True)
 
-    def scores_from(first: int) -> tuple[slice, Floats]:
-        n = min(at_once, units - first)
-        found = KernelOutputs(np.empty(n), gradients=np.empty((n, 1, len(point))))
-        blocks = np.arange(first, first + n)
-        evaluate_at(inputs, problem.normal_effects, np.array([[point]]), blocks, found)
-        return slice(first, first + n), found.gradients[:, 0]
 
-    return in_order(scores_from, range(0, units, at_once), threads)
+def _kernel_scores(
+    problem: Problem, inputs: KernelInputs, point: Floats, coordinates: Integers, units: slice
+) -> Floats:
+    blocks = np.arange(units.start, units.stop)
+    found = KernelOutputs(np.empty(len(blocks)), np.empty((len(blocks), 1, len(point))))
+    evaluate_at(inputs, problem.normal_effects, np.array([[point]]), blocks, found)
+    return found.gradients[:, 0].take(coordinates, axis=1)
 
 
 def unit_score_changes(
     problem: Problem,
     rule: Quadrature,
     point: Floats,
+    coordinates: Integers,
     units: Integers,
     moves: Floats,
     threads: int = 1,
 ) -> Floats:
     """How `moves` (units, k, coordinates) change the scores, each unit along its own."""
     inputs = _by_unit(problem, rule)
-    _, count, size = moves.shape
+    count, size = moves.shape[1], len(point)
     # Normal effects fill the lanes with their nodes. Otherwise each lane takes a move.
-    lanes = 1 if problem.model.dimensions else WIDTH
-    if lanes > 1:
+    lanes = 1 if problem.model.dimensions else min(count + 1, WIDTH)
+    if not problem.model.dimensions:
         inputs = inputs._replace(rule=inputs.rule._replace(nodes_across_lanes=False))
     steps = count // lanes + 1
 
@@ -83,11 +93,11 @@ def unit_score_changes(
         blocks = np.repeat(units[some], steps).astype(np.int64)
         # A unit's first evaluation stays at `point`, and places its nodes.
         points = np.tile(point, (len(blocks) // steps, steps * lanes, 1))
-        points[:, 1 : count + 1] += moves[some]
+        points[:, 1 : count + 1, coordinates] = point[coordinates] + moves[some]
         found = KernelOutputs(np.empty(len(blocks)), gradients=np.empty((len(blocks), lanes, size)))
         evaluate_at(inputs, problem.normal_effects, points.reshape(-1, lanes, size), blocks, found)
-        scores = found.gradients.reshape(points.shape)
-        return scores[:, 1 : count + 1] - scores[:, :1]
+        scores = found.gradients.reshape(points.shape)[:, : count + 1].take(coordinates, axis=2)
+        return scores[:, 1:] - scores[:, :1]
 
     at_once = _SCORES_AT_ONCE // (steps * lanes * size) + 1
     if steps * problem.cycles(rule) > _WORK_PER_THREAD:

@@ -85,8 +85,8 @@ def posterior_at(
         found = KernelOutputs(np.empty(layout.blocks), pairs=pairs, effects=effects)
         blocks = np.arange(layout.blocks)
         evaluate_at(inputs, problem.normal_effects, np.array([[point]]), blocks, found)
-        if totals is not layout.cell_count:
-            pairs *= (layout.cell_count / totals)[:, None, None]
+        # The kernels divide by the cells' counts, which may lack their clusters' weights.
+        pairs *= (layout.cell_count / totals)[:, None, None]
     means = effects / layout.clusters.frequency[:, None]
     cell_factor = means[:, -1] if model.person_factor else np.zeros(0)
     if model.person_units:

@@ -137,14 +137,16 @@ class Information:
         return own + weights * (vectors @ shared)
 
     def _own_curvature(self, clusters: Integers, vectors: Floats) -> Floats:
-        lengths = np.linalg.norm(vectors, axis=2, keepdims=True)
+        lengths = np.sqrt(np.einsum("ckf,ckf->ck", vectors, vectors))[..., None]
         steps = _STEP / np.where(lengths > 0, lengths, 1.0)
-        moves = np.zeros((*vectors.shape[:2], len(self.point)))
-        moves[..., self.free] = vectors * steps * self.unit
+        moves = vectors * steps
+        moves *= self.unit
         changes = unit_score_changes(
-            self.problem, self.rule, self.point, clusters, moves, self.threads
+            self.problem, self.rule, self.point, self.free, clusters, moves, self.threads
         )
-        return changes[..., self.free] * (-self.unit / steps)
+        changes *= -self.unit
+        changes /= steps
+        return changes
 
     def has_flat_direction(self) -> bool:
         """Scores that span all directions rule one out, and can cost far less than the Hessian."""
@@ -180,13 +182,29 @@ class Information:
         self._outer_from(batches)
         return np.concatenate(batches)
 
+    def person_scores(self, rows: Dataset | None = None) -> tuple[Floats, Integers]:
+        """(cells, free) one person's score in each cell of a single level, and each row's cell.
+
+        The `rows` are by default all the data.
+        """
+        problem, data = self.problem, self.problem.data if rows is None else rows
+        if rows is not None or data.clusters is not None:
+            persons = Dataset(data.variables, data.responses, data.numbers, data.covariates)
+            problem = Problem(persons, problem.model, scaling=problem.scaling)
+        layout = problem.layout("scores")
+        batches = unit_scores(problem, self.rule, self.point, self.free, self.threads)
+        scores = np.concatenate([each for _, each in batches])
+        scores *= self.unit
+        scores /= layout.cell_count[:, None]
+        return scores, layout.cell_of_row
+
     def _score_batches(self) -> Iterator[Floats]:
         data, layout = self.problem.data, self.problem.layout("scores")
         weights = np.ones(layout.blocks)
         if data.clusters is None:
             weights = self._cell_lengths / layout.cell_count
-        for units, every in unit_scores(self.problem, self.rule, self.point, self.threads):
-            scores = every.take(self.free, axis=1)
+        batches = unit_scores(self.problem, self.rule, self.point, self.free, self.threads)
+        for units, scores in batches:
             scores *= self.unit
             scores *= weights[units, None]
             yield scores

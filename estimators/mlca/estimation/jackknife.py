@@ -40,7 +40,8 @@ def leave_one_out(root: Floats, scores: Floats, curvature: Curvature) -> Steps:
     """`root` is (free, rank), with root @ rootᵀ = A⁻¹, and `scores` is (clusters, free)."""
 
     def leverage(clusters: Integers, vectors: Floats) -> Floats:
-        return curvature(clusters, vectors @ root.T) @ root
+        # `tensordot` makes one product of what `@` would take cluster by cluster.
+        return np.tensordot(curvature(clusters, np.tensordot(vectors, root.T, 1)), root, 1)
 
     scores = scores @ root
     steps, slow = _summed_series(scores, leverage)
@@ -102,7 +103,7 @@ def _summed_series(scores: Floats, leverage: Curvature) -> tuple[Floats, Integer
             break
         terms = leverage(unfinished, terms)
         sums[unfinished] += terms[:, 0]
-        lengths = np.linalg.norm(terms, axis=2)
+        lengths = np.sqrt(np.einsum("ckr,ckr->ck", terms, terms))
         going = (lengths[:, 0] > small) | (lengths[:, 1:] > _FADED).any(axis=1)
         unfinished, terms = unfinished[going], terms[going]
     return sums, unfinished

@@ -12,9 +12,7 @@ import numpy as np
 
 from mlca.arrays import SMALLEST, Floats, Integers, finite_log, softmax
 from mlca.data.dataset import Dataset
-from mlca.engine.derivatives import unit_scores
 from mlca.engine.hashing import distinct_rows
-from mlca.engine.problem import Problem
 from mlca.estimation.information import Information
 from mlca.inference.averaging import class_logits, cluster_class_probabilities, normal_rule
 from mlca.inference.conditional import Conditional, States
@@ -105,7 +103,9 @@ def batch_of(found: Information, rows: Rows) -> Batch:
     parameters, model = found.parameters, found.parameters.model
     nodes = _Nodes(parameters, rows)
     if not model.has_nodes:
-        scores = _engine_scores(found, rows.data)
+        # The engine then has each person's score, and is far quicker.
+        scores, cell_of_row = found.person_scores(rows.data)
+        scores = scores[cell_of_row]
         return Batch(rows, nodes.states(parameters), nodes.posterior, scores, scores[:, :0])
     changes = parameters.with_vector(found.jacobian)
     scores, effect_scores = nodes.membership_scores(changes)
@@ -124,16 +124,6 @@ def batch_of(found: Information, rows: Rows) -> Batch:
 
 def _of_factor(name: str) -> bool:
     return name.startswith("factor") or name.endswith("loadings")
-
-
-def _engine_scores(found: Information, data: Dataset) -> Floats:
-    """Without nodes, the engine has each person's score, and is far quicker."""
-    problem = Problem(
-        replace(data, clusters=None), found.problem.model, None, found.problem.scaling
-    )
-    layout = problem.layout("scores")
-    cells = np.concatenate([each for _, each in unit_scores(problem, found.rule, found.point)])
-    return (cells[:, found.free] * found.unit / layout.cell_count[:, None])[layout.cell_of_row]
 
 
 class _Nodes:

@@ -1,5 +1,7 @@
 """The saturated model of response patterns, with answers missing at random."""
 
+from collections import deque
+
 import numpy as np
 
 from mlca.arrays import SMALLEST, Floats, Integers
@@ -7,9 +9,10 @@ from mlca.arrays import SMALLEST, Floats, Integers
 # Pairs of a cell and a pattern that fits it. Past this the saturated model is not attempted.
 MAX_PAIRS = 4_000_000
 # Nor is it pursued past this many visits to a pair. A sweep costs `_OVERHEAD` visits besides.
-_MOST_WORK, _OVERHEAD = 1_000_000_000, 5000
-_CYCLES = 4
-_NOBODY = 1e-4
+_MOST_WORK, _OVERHEAD = 2_000_000_000, 20_000
+_EM_SWEEPS, _MEMORY, _MOST_HALVINGS = 5, 6, 12
+# This share of the rarest pattern's count revives a cell.
+_NOBODY = 1e-6
 # The likelihood is concave, so it is at its maximum once a sweep would enlarge no cell.
 _TOLERANCE = 1e-5
 
@@ -20,51 +23,81 @@ def saturated_logs(patterns: Integers, counts: Floats) -> Floats | None:
     A pattern with gaps has the probability of all the cells that complete it. None if there are
     too many ways to complete them.
     """
-    n = counts.sum()
     if (patterns >= 0).all():
-        return np.log(counts / n)
+        return np.log(counts / counts.sum())
     pairs = _candidates(patterns)
     if pairs is None:
         return None
-    cell, pattern = pairs
-    expected, work = np.full(cell.max() + 1, n / (cell.max() + 1)), 0
-    active = np.ones(len(expected), bool)
-    while work < _MOST_WORK:
-        # Most cells soon hold nobody. They rest, but come back if the likelihood would gain.
-        chosen = active[cell]
-        own = (np.cumsum(active) - 1)[cell[chosen]], pattern[chosen]
-        for _ in range(_CYCLES):
-            expected[active] = _accelerated(expected[active], own, counts)
-        work += 3 * _CYCLES * (len(own[0]) + _OVERHEAD) + len(cell)
-        totals = np.bincount(pattern, expected[cell]) + SMALLEST
-        gains = np.bincount(cell, (counts / totals)[pattern])
-        if gains.max() < 1 + _TOLERANCE:
+    table = _Table(*pairs, counts / counts.min())
+    expected = np.ones(pairs[0].max() + 1)
+    while table.work < _MOST_WORK:
+        for _ in range(_EM_SWEEPS):
+            expected *= table.sweep(expected)[1]
+        expected = _descent(table, np.sqrt(expected)) ** 2
+        totals, gains = table.sweep(expected)
+        if table.is_solved(expected, gains):
             return np.log(totals / expected.sum())
-        active = (expected > _NOBODY * counts.min()) | (gains > 1)
-        expected = np.where(active, np.maximum(expected, _NOBODY * counts.min()), 0.0)
+        # A root of zero has no gradient, even where the likelihood would gain by leaving it.
+        expected[gains > 1] += _NOBODY
     return None
 
 
-def _accelerated(expected: Floats, pairs: tuple[Integers, Integers], counts: Floats) -> Floats:
-    """Two EM sweeps, a step beyond them in square roots if that gains, and another sweep."""
-    cell, pattern = pairs
+class _Table:
+    """Pairs of a `cell` and a `pattern` that it completes, and the patterns' `counts`."""
 
-    def sweep(values: Floats) -> tuple[Floats, float]:
-        totals = np.bincount(pattern, values[cell]) + SMALLEST
-        gains = np.bincount(cell, (counts / totals)[pattern])
-        return values * gains, counts @ np.log(totals) - values.sum()
+    def __init__(self, cell: Integers, pattern: Integers, counts: Floats) -> None:
+        self.cell, self.pattern, self.counts, self.work = cell, pattern, counts, 0
 
-    first, _ = sweep(expected)
-    second, reached = sweep(first)
-    start, middle, end = np.sqrt([expected, first, second])
-    step, bend = middle - start, end - 2 * middle + start
-    length = max(1.0, np.sqrt(step @ step / (bend @ bend + SMALLEST)))
-    while length > 1.5:
-        beyond, value = sweep((start + 2 * length * step + length**2 * bend) ** 2)
-        if value >= reached:
-            return beyond
-        length /= 3
-    return second
+    def sweep(self, expected: Floats) -> tuple[Floats, Floats]:
+        """Each pattern's expected count, and the factor by which EM would enlarge each cell."""
+        self.work += len(self.cell) + _OVERHEAD
+        totals = np.bincount(self.pattern, expected.take(self.cell)) + SMALLEST
+        return totals, np.bincount(self.cell, (self.counts / totals).take(self.pattern))
+
+    def is_solved(self, expected: Floats, gains: Floats) -> bool:
+        """Judged as if the cells held just as many persons as the sample."""
+        return bool(gains.max() * expected.sum() < (1 + _TOLERANCE) * self.counts.sum())
+
+
+def _descent(table: _Table, roots: Floats) -> Floats:
+    """L-BFGS on Σ expected − Σ counts log totals, by the roots of the cells' expected counts.
+
+    It ends at the maximum, or where no step gains. SciPy's own would take longer to import than
+    a usual table takes in all.
+    """
+    history = deque[tuple[Floats, Floats]](maxlen=_MEMORY)
+    totals, gains = table.sweep(roots**2)
+    gradient = 2 * roots * (1 - gains)
+    while not table.is_solved(roots**2, gains) and table.work < _MOST_WORK:
+        step = -_times_inverse_curvature(gradient, history)
+        for _ in range(_MOST_HALVINGS):
+            new_totals, gains = table.sweep((roots + step) ** 2)
+            # As a sum of changes, the gain is not lost in the rounding of the whole.
+            if table.counts @ np.log(new_totals / totals) > step @ (2 * roots + step):
+                break
+            step /= 2
+        else:
+            break
+        roots, totals, before = roots + step, new_totals, gradient
+        gradient = 2 * roots * (1 - gains)
+        if step @ (change := gradient - before) > 0:
+            history.append((step, change))
+    return roots
+
+
+def _times_inverse_curvature(gradient: Floats, history: deque[tuple[Floats, Floats]]) -> Floats:
+    """From past steps and their changes in the gradient. Without any gaps the curvature is 4."""
+    if not history:
+        return gradient / 4
+    vector, weights = gradient.copy(), []
+    products = [step @ change for step, change in history]
+    for (step, change), product in zip(reversed(history), reversed(products), strict=True):
+        weights.append(step @ vector / product)
+        vector -= weights[-1] * change
+    vector *= products[-1] / (history[-1][1] @ history[-1][1])
+    for (step, change), product in zip(history, products, strict=True):
+        vector += (weights.pop() - change @ vector / product) * step
+    return vector
 
 
 def _candidates(patterns: Integers) -> tuple[Integers, Integers] | None:

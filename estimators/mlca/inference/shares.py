@@ -1,19 +1,21 @@
 """Shares of the classes and the cluster classes, averaged over covariates and random effects."""
 
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlca.arrays import Floats
 from mlca.errors import ModelError
 from mlca.estimation.record import Estimate
+from mlca.estimation.uncertainty import Wanted
 from mlca.inference.averaging import (
     Persons,
     cluster_class_probabilities,
     joint_shares,
     remembered,
 )
+from mlca.inference.estimates import intervals
 from mlca.inference.tables import Delta, delta_method, interval_table, labelled
 from mlca.inference.transitions.checks import refuse_occasions
 from mlca.model.parameters import Parameters
@@ -52,8 +54,15 @@ def class_shares(
     >>> list(mlca.class_shares(fit).index.unique("within"))
     ['all', 'x=0', 'x=1']
     """
+    refuse_occasions(fit.model, "class_shares", "use prevalences")
+    settings, found = _class_shares(fit, errors)
+    index = labelled(list(product(settings, fit.class_names)), "within", "class")
+    return interval_table(index, found, "probability", level)
+
+
+def _class_shares(fit: Estimate, errors: Wanted) -> tuple[list[str], Delta]:
+    """The settings, and the shares within one after another."""
     model = fit.model
-    refuse_occasions(model, "class_shares", "use prevalences")
     everyone, groups = Persons.without_covariates(), {}
     if model.class_covariates or model.cluster_class_covariates:
         everyone = Persons.of(fit.data, model)
@@ -74,9 +83,7 @@ def class_shares(
         with np.errstate(invalid="ignore"):
             return table / table.sum(axis=1, keepdims=True)
 
-    rows = list(product(["all", *groups, *cluster_classes], fit.class_names))
-    index = labelled(rows, "within", "class")
-    return interval_table(index, delta_method(fit, shares, errors), "probability", level)
+    return ["all", *groups, *cluster_classes], delta_method(fit, shares, errors)
 
 
 def cluster_class_shares(
@@ -110,18 +117,21 @@ def cluster_class_shares(
     >>> mlca.cluster_class_shares(fit).index[0]
     ('clusters', 'cluster class 1')
     """
-    model = fit.model
-    if model.cluster_classes == 1:
+    if fit.model.cluster_classes == 1:
         raise ModelError("The model has no cluster classes; fit it with between = classes.")
-    design = fit.data.design(model.cluster_class_covariates)[fit.data.cluster_rows]
-    shares = fit.data.relative_cluster_weights / len(design)
-    clusters, se, df = delta_method(
-        fit, lambda each: shares @ cluster_class_probabilities(each, design), errors
-    )
+    clusters, se, df = _shares_of_clusters(fit, errors)
     persons = fit.data.counts @ fit.posterior.cluster_classes[fit.data.clusters] / fit.data.total
     rows = list(product(["clusters", "persons"], fit.cluster_class_names))
     found = Delta(np.append(clusters, persons), np.append(se, np.nan * se), df)
     return interval_table(labelled(rows, "of", "cluster_class"), found, "probability", level)
+
+
+def _shares_of_clusters(fit: Estimate, errors: Wanted) -> Delta:
+    design = fit.data.design(fit.model.cluster_class_covariates)[fit.data.cluster_rows]
+    shares = fit.data.relative_cluster_weights / len(design)
+    return delta_method(
+        fit, lambda each: shares @ cluster_class_probabilities(each, design), errors
+    )
 
 
 def averaged_axes(model: Model) -> list[str]:
@@ -131,10 +141,13 @@ def averaged_axes(model: Model) -> list[str]:
     return [*axes, "cluster_class"] if model.cluster_class_covariates else axes
 
 
-def implied_shares(fit: Estimate, axis: str, errors: Any) -> Floats:
+def implied_shares(fit: Estimate, axis: str, errors: Wanted) -> Floats:
     """(rows, shares, 4) estimates, errors and limits: overall, then within any cluster classes."""
+    model, rows = fit.model, [0]
     if axis == "cluster_class":
-        return cluster_class_shares(fit, errors=errors).loc["clusters"].to_numpy()[None]
-    table = class_shares(fit, errors=errors).to_numpy().reshape(-1, fit.model.classes, 4)
-    within = fit.model.cluster_classes if fit.model.cluster_classes > 1 else 0
-    return table[[0, *range(-within, 0)]]
+        (estimate, se, df), count = _shares_of_clusters(fit, errors), model.cluster_classes
+    else:
+        (estimate, se, df), count = _class_shares(fit, errors)[1], model.classes
+        rows += range(-model.cluster_classes, 0) if model.cluster_classes > 1 else []
+    columns = estimate, se, *intervals(estimate, se, "probability", df=df)
+    return np.stack(columns, axis=-1).reshape(-1, count, 4)[rows]

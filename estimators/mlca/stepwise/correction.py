@@ -13,7 +13,6 @@ from mlca.arrays import Floats, Integers
 from mlca.estimation.sandwich import sampling_units
 from mlca.estimation.uncertainty import Uncertainty
 from mlca.inference.assessment import Assessment
-from mlca.stepwise.engine_step import person_scores
 from mlca.stepwise.first_step import with_jackknife
 from mlca.stepwise.step import Step, block_diagonal, sums
 from mlca.vocabulary import Errors
@@ -72,7 +71,7 @@ class Correction:
             unit_of_row, scores = data.clusters, information.scores()
             own, multiples = information.unit_rows
         else:
-            scores, own = person_scores(information)
+            scores, own = information.person_scores()
             unit_of_row, multiples = np.arange(len(data)), data.counts
             data = data if data.clusters is None else replace(data, clusters=None)
         units = sampling_units(data, None if robust else False)

@@ -12,8 +12,6 @@ import numpy as np
 
 from mlca.arrays import Flags, Floats, Integers
 from mlca.data.dataset import MISSING, Dataset
-from mlca.engine.derivatives import unit_scores
-from mlca.engine.problem import Problem
 from mlca.estimation.information import Information, inverse_root
 from mlca.estimation.jackknife import Steps, leave_one_out
 from mlca.estimation.record import Estimate
@@ -81,7 +79,7 @@ class EngineStep(Step):
     @cached_property
     def _row_scores(self) -> Floats:
         """(rows, copies, k) for one person."""
-        scores, cell_of_row = person_scores(self.information)
+        scores, cell_of_row = self.information.person_scores()
         return scores[:, self.own].take(cell_of_row.reshape(-1, self._copies), axis=0)
 
     def left_out(self) -> Steps:
@@ -119,17 +117,6 @@ def coordinates_for(changes: Floats) -> Floats:
     lengths = np.linalg.norm(changes, axis=0)
     scale = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
     return np.linalg.pinv((changes * scale).T) * scale
-
-
-def person_scores(found: Information) -> tuple[Floats, Integers]:
-    """(cells, free) the score of one person in each cell of a single level, and each row's cell."""
-    problem, data = found.problem, found.problem.data
-    if data.clusters is not None:
-        persons = Dataset(data.variables, data.responses, data.numbers, data.covariates)
-        problem = Problem(persons, problem.model, scaling=problem.scaling)
-    layout, batches = problem.layout("scores"), unit_scores(problem, found.rule, found.point)
-    scores = np.concatenate([every.take(found.free, axis=1) for _, every in batches])
-    return scores * found.unit / layout.cell_count[:, None], layout.cell_of_row
 
 
 def assigned_data(known: Classification, sample: Sample) -> Dataset:

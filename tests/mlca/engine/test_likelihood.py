@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 
 import mlca
 from mlca import Equal, Fixed, Model
+from mlca.engine import derivatives
 from mlca.engine import problem as problem_module
 from mlca.engine.derivatives import unit_scores
 from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import EVERY_BLOCK, KernelOutputs
+from mlca.engine.item_scores import has_closed_form
 from mlca.engine.posteriors import posterior_at
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.grids import PosteriorPrecision
@@ -148,7 +150,7 @@ def test_a_grid_matches_the_plain_likelihood_however_it_is_summed(model, categor
         naive.contributions(problem.parameters(at), data, points)
         for at in (point + step, point - step)
     )
-    _, scores = next(unit_scores(problem, grid, point))
+    _, scores = next(unit_scores(problem, grid, point, np.arange(len(point))))
     np.testing.assert_allclose(scores @ step / 1e-6, (above - below) / 2e-6, atol=1e-3)
 
 
@@ -243,3 +245,21 @@ def test_a_fit_that_outgrows_the_usual_memory_gives_the_same_numbers(name, monke
     cramped = mlca.estimate(data, MODELS[name], search=mlca.Search(starts=8))
     np.testing.assert_array_equal(cramped.parameters.vector(), roomy.parameters.vector())
     np.testing.assert_array_equal(cramped.posterior.classes, roomy.posterior.classes)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("1")])
+@settings(max_examples=5)
+@given(seed=seeds, at_zero=st.booleans())
+def test_scores_in_closed_form_are_those_of_the_kernels(name, seed, at_zero):
+    parameters, data = naive.random_case(seed, MODELS[name])
+    problem = Problem(replace(data, clusters=None, cluster_labels=None), MODELS[name])
+    point = problem.point(parameters)
+    point[0] *= 1e-30 if at_zero else 1.0
+    coordinates = np.flatnonzero(np.random.default_rng(seed).random(len(point)) < 0.8)
+
+    def scores(few):
+        with patch.multiple(derivatives, _FEW_SCORES=few, _SCORES_AT_ONCE=1, _FEWEST_UNITS=7):
+            return np.vstack([each for _, each in unit_scores(problem, FINE, point, coordinates)])
+
+    assert has_closed_form(problem)
+    np.testing.assert_allclose(scores(0), scores(np.inf), rtol=1e-9, atol=1e-11)
