@@ -61,7 +61,10 @@ SHAPES: dict[str, Callable[[int], Problem]] = {
     "5,000 rows, direct effects": partial(shaped, Shape(5000, covariates=2), direct="y1,y2~x1"),
     "2,000 rows, person factor": partial(shaped, Shape(classes=2), person_factor=True),
     "20,000 rows, weights and strata": partial(shaped, Shape(20_000), **WEIGHTED),
-    **{f"{name}, 100 clusters of 30": partial(shaped, USUAL, **each) for name, each in MODELS.items()},
+    **{
+        f"{name}, 100 clusters of 30": partial(shaped, USUAL, **each)
+        for name, each in MODELS.items()
+    },
     **{
         f"{name}, {words}": partial(shaped, shape, **MODELS[name])
         for name in ("model 1", "model 2", "model 4")

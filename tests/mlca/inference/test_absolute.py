@@ -44,6 +44,10 @@ def test_the_saturated_model_is_that_of_em_on_the_whole_table(seed, rate):
         shares *= counts / (fits @ shares) @ fits / 40
     found = counts @ saturated.saturated_logs(patterns, counts.astype(float))
     assert found == pytest.approx(counts @ np.log(fits @ shares), abs=1e-4)
+    # By concavity, no cell's derivative exceeds n at the maximum, whatever the weights.
+    weights = counts * generator.lognormal(0, 2, len(counts))
+    derivatives = weights / np.exp(saturated.saturated_logs(patterns, weights)) @ fits
+    assert derivatives.max() == pytest.approx(weights.sum(), rel=1e-5)
 
 
 def test_answers_missing_at_random_but_not_completely_do_not_look_like_misfit():

@@ -69,6 +69,12 @@ def test_single_values_give_no_error_and_extreme_shares_none_of_zero():
     assert twice["coverage_mcse"] == approx(np.sqrt(0.6 * 0.4 / 10))
 
 
+def test_a_share_of_zero_has_one_error_alone_and_as_the_average_of_its_condition():
+    frame = as_conditions(measures(estimates(np.full((10, 1), 9.0), 1.0)))
+    assert one(frame)["coverage"] == 0
+    assert one(analysis.average(frame))["coverage_mcse"] == one(frame)["coverage_mcse"]
+
+
 def test_size_and_power_are_not_averaged_together():
     values = np.array([[0.0, 5.0], [0.1, 5.0], [3.0, 5.0], [0.0, 0.0]])
     row = one(analysis.average(as_conditions(measures(estimates(values, 1.0, [0.0, 5.0])))))
