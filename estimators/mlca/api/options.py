@@ -17,7 +17,7 @@ from mlca.api.transitions import origin_covariates, wide_options
 from mlca.arrays import Seed
 from mlca.data.centring import measured_from, remote_origins
 from mlca.data.dataset import Dataset, Variables
-from mlca.data.lists import as_names, entries
+from mlca.data.lists import as_names, entries, headers_of
 from mlca.data.occasions.arrangement import Arrangement, arrangement_of
 from mlca.data.preparation import prepare
 from mlca.data.source import Source as Source
@@ -132,7 +132,7 @@ class Request(ComparisonOptions):
     def read(self, source: Source) -> tuple["Request", pd.DataFrame]:
         """The rows, and these options with every list of columns written out."""
         frame = read_rows(source, **{name: getattr(self, name) for name in FILE_OPTIONS})
-        columns = getattr(frame, "columns", ())
+        columns = headers_of(frame)
         lists: Any = {name: as_names(getattr(self, name), name, columns) for name in _COLUMN_LISTS}
         if not isinstance(self.origin_slopes, bool):
             lists["origin_slopes"] = (
@@ -231,17 +231,20 @@ def taking(
     parameters = [Parameter("data", Parameter.POSITIONAL_OR_KEYWORD, annotation=Source)] + [
         each.replace(annotation=hints[name]) for name, each in signature(options).parameters.items()
     ]
-    accepted = Signature(parameters)
+    accepted = {each.name for each in parameters}
+    # Binding goes through every parameter, so it is shown only those that may come by position.
+    positional = [each for each in parameters if each.kind is not Parameter.KEYWORD_ONLY]
+    binding = Signature([*positional, Parameter("named", Parameter.VAR_KEYWORD)])
     shown = [each for each in parameters if each.name not in hidden]
 
     def decorate(function: Callable[[Source, Request], Result]) -> Any:
         @wraps(function)
         def call(*arguments: Any, **keywords: Any) -> Result:
-            if unknown := sorted(keywords.keys() - accepted.parameters.keys()):
+            if unknown := sorted(keywords.keys() - accepted):
                 raise ModelError(f"{unknown[0]} is no option. {did_you_mean(unknown[0], known)}")
-            given = accepted.bind(*arguments, **keywords).arguments
-            data = given.pop("data")
-            return function(data, Request.given(given))
+            given = binding.bind(*arguments, **keywords).arguments
+            data, named = given.pop("data"), given.pop("named", {})
+            return function(data, Request.given(given | named))
 
         result = function.__annotations__["return"]
         call.__signature__ = Signature(shown, return_annotation=result)  # type: ignore[attr-defined]

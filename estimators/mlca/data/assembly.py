@@ -115,7 +115,7 @@ def assemble(
         Variables(
             roles.items, tuple(categories), roles.numeric, in_order, roles.cluster, table.occasions
         ),
-        np.ascontiguousarray(np.moveaxis(by_item, 0, -1)),
+        by_item.transpose(*range(1, by_item.ndim), 0),
         numbers,
         values,
         clusters,

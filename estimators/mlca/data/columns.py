@@ -136,10 +136,11 @@ def _count(values: np.ndarray) -> tuple[Integers, list[Any]] | None:
     if floats:
         # Gaps become the number below the lowest, whose code is `MISSING`.
         np.fmax(values, low + MISSING, out=values)
-    whole = values.astype(np.intp, copy=False)
-    if floats and (whole != values).any():
+    codes = values.astype(np.intp)
+    if floats and (codes != values).any():
         return None
-    codes = whole - low
+    if low:
+        codes -= low
     if high - low < 2:
         return codes, list(range(low, high + 1))
     # The extra last place is the one that `MISSING` reads and writes.

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from mlca.data.spelling import folded
 from mlca.errors import DataError
@@ -27,6 +28,16 @@ def _unquoted(match: re.Match[str]) -> str:
 def quoted(entry: str) -> str:
     """The text that `entries` reads as this one entry."""
     return '"' + entry.replace('"', '""') + '"'
+
+
+def headers_of(frame: object) -> list[Any]:
+    """A frame's column labels. Listing them is slow beside a small fit, so callers do it once."""
+    return _listed(getattr(frame, "columns", ()))
+
+
+def _listed(columns: Iterable[object]) -> list[Any]:
+    # A frame's columns are far quicker to list than to iterate over.
+    return columns.tolist() if hasattr(columns, "tolist") else list(columns)
 
 
 def as_names(names: Names, field: str, columns: Iterable[object] = ()) -> tuple[str, ...]:
@@ -55,8 +66,7 @@ def as_names(names: Names, field: str, columns: Iterable[object] = ()) -> tuple[
         found = entries(names)
     else:
         found = list(map(str, names if isinstance(names, Iterable) else [names]))
-    # A frame's columns are far quicker to list than to iterate over.
-    headers = list(map(str, columns.tolist() if hasattr(columns, "tolist") else columns))
+    headers = list(map(str, _listed(columns)))
     if headers and not set(found) <= set(headers):
         found = _as_columns(found, headers)
     if len(set(found)) < len(found):

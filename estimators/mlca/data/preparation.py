@@ -20,7 +20,7 @@ from mlca.data.derived import (
     sources,
     with_their_factors,
 )
-from mlca.data.lists import Names, as_names
+from mlca.data.lists import Names, as_names, headers_of
 from mlca.data.missing import Missing, MissingCodes
 from mlca.data.occasions.arrangement import Arrangement, arrangement_of, wide_arrangement
 from mlca.data.occasions.likeness import check_alike
@@ -103,7 +103,7 @@ def prepare(
     >>> mlca.prepare(frame, "smokes", counts="visits").responses.ravel().tolist()
     [0, 1, 0]
     """
-    headers = getattr(frame, "columns", ())
+    headers = headers_of(frame)
     names = partial(as_names, columns=headers)
     if unknown := sorted(numeric.keys() - set(NUMERIC_KINDS)):
         hint = did_you_mean(unknown[0], [*signature(prepare).parameters, *NUMERIC_KINDS])
@@ -145,11 +145,12 @@ def prepare(
     named = names(categorical, "categorical")
     dummies = {*groups, *stated, *(roles.named(name, "categorical", table) for name in named)}
 
+    ordered = () if isinstance(ordinal, bool) else as_names(ordinal, "ordinal", roles.items)
+
     def is_ordinal(column: Column) -> bool:
-        if isinstance(ordinal, bool):
-            return ordinal
-        ordered = as_names(ordinal, "ordinal", roles.items)
-        return ordered == ("*",) or folded(column.name) in map(folded, ordered)
+        if ordinal is True or ordered == ("*",):
+            return True
+        return bool(ordered) and folded(column.name) in map(folded, ordered)
 
     def is_tick_box(column: Column) -> bool:
         tick = column.only_value()
@@ -301,6 +302,8 @@ def _surveyed(roles: Roles, options: Mapping[str, Any]) -> Roles:
     """With the options of a survey design. Those that are None were not given."""
     given = {name: value for name, value in options.items() if value is not None}
     subpopulation = conditions(given.pop("subpopulation", ()))
+    if not given and not subpopulation:
+        return roles
     named = {"cluster": roles.cluster, "weights": roles.weights} | given
     for name in given:
         if lacking := [need for need in OPTIONS[name].needs if named.get(need) is None]:

@@ -59,6 +59,7 @@ class Parameterisation:
         self.shapes, self.spans = wiring.shapes, wiring.spans
         simplex = indices(np.cumsum([0, *map(len, wiring.simplexes)]))
         first_unbounded = int(simplex[-1])
+        self._simplex_starts = simplex[:-1].astype(np.intp)
         self.sqrt_probabilities = slice(first_unbounded)
         self.unbounded = slice(first_unbounded, None)
         # The indicators' own coordinates come first among the unbounded ones.
@@ -127,8 +128,8 @@ class Parameterisation:
         """For each probability, the sum of `values` (..., probabilities) over its simplex."""
         if not self.sqrt_probabilities.stop:
             return values
-        sums = np.add.reduceat(values, self.coordinates.simplex[:-1].astype(np.intp), axis=-1)
-        return sums[..., self.simplex_of]
+        sums = np.add.reduceat(values, self._simplex_starts, axis=-1)
+        return sums.take(self.simplex_of, axis=-1)
 
     def natural(self, points: Floats) -> Floats:
         """The natural vectors at `points` (..., coordinates), with exact zeros kept."""
@@ -136,8 +137,11 @@ class Parameterisation:
         ones = np.ones((*points.shape[:-1], 1))
         probabilities = squares / self.totals(squares)
         units = np.concatenate([probabilities, points[..., self.unbounded], ones], -1)
-        constant = self.coordinates.constant
-        return units[..., self.coordinates.source] * np.where(constant == FLOOR, 0.0, constant)
+        return units.take(self.coordinates.source, axis=-1) * self._exact_constant
+
+    @cached_property
+    def _exact_constant(self) -> Floats:
+        return np.where(self.coordinates.constant == FLOOR, 0.0, self.coordinates.constant)
 
     def point(self, natural: Floats) -> Floats:
         """The coordinates nearest to natural vectors (..., natural): tied values are averaged."""

@@ -94,7 +94,7 @@ def _scaling(
             continue
         rows = data.cluster_rows if by_cluster else np.flatnonzero(data.counts)
         counts = None if by_cluster else data.counts[rows]
-        design, columns = data.design(names)[rows], data.variables.columns(names)
+        design, columns = data.design(names).take(rows, axis=0), data.variables.columns(names)
         saturable = _unanimous_clusters(data) if for_factor else np.ones(len(rows), bool)
         found = _whitening(design, counts, columns, saturable)
         whitenings.append(found if centred else replace(found, centre=0 * found.centre))
@@ -137,15 +137,19 @@ def _whitening(
     design: Floats, counts: Floats | None, columns: tuple[str, ...], saturable: Flags
 ) -> Whitening:
     """Only `saturable` rows, whose probabilities can be 0 or 1, tell less for being far out."""
-    if (constant := np.ptp(design, axis=0) == 0).any():
+    # NumPy sums and sorts far faster along contiguous rows than down a few columns.
+    values = np.ascontiguousarray(design.T)
+    ordered = np.sort(values)
+    if (constant := ordered[:, 0] == ordered[:, -1]).any():
         name = columns[constant.argmax()]
         raise DataError(f"The covariate {name} does not vary in the rows used; leave it out.")
-    nearness = np.where(saturable, _nearness(design), 1.0)
-    centre = np.average(design, axis=0, weights=nearness**2 * (1 if counts is None else counts))
-    centred = (design - centre) * nearness[:, None]
-    spread = np.sqrt((centred**2).mean(axis=0))
+    nearness = np.where(saturable, _nearness(np.abs(values - _median(ordered.T)[:, None])), 1.0)
+    weights = nearness**2 if counts is None else nearness**2 * counts
+    centre = (values * weights).sum(axis=1) / weights.sum()
+    centred = (values - centre[:, None]) * nearness
+    spread = np.sqrt((centred**2).sum(axis=1) / len(design))
     triangle = np.zeros((len(columns), len(columns)))
-    found = np.linalg.qr(centred / spread, mode="r") / np.sqrt(len(design))
+    found = np.linalg.qr(centred.T / spread, mode="r") / np.sqrt(len(design))
     triangle[: len(found)] = found
     if (collinear := np.abs(np.diag(triangle)) < _COLLINEAR).any():
         column = collinear.argmax()
@@ -157,9 +161,16 @@ def _whitening(
     return Whitening(centre, np.linalg.inv(triangle) / spread[:, None], bool(nearness.min() < 1))
 
 
-def _nearness(design: Floats) -> Floats:
-    """For each row 1 or, if it is far out, the factor that would bring it in."""
-    distances = np.abs(design - np.median(design, axis=0))
+def _nearness(distances: Floats) -> Floats:
+    """For each row 1 or, if it is far out, the factor that would bring it in.
+
+    `distances` (columns, rows) are from each column's median.
+    """
     # Rows at the median are left out, since in a dummy they are most rows.
-    typical = np.array([np.median(column[column > 0]) for column in distances.T])
-    return _FAR / np.maximum((distances / typical).max(axis=1), _FAR)
+    typical = [_median(each[each.searchsorted(0.0, "right") :]) for each in np.sort(distances)]
+    return _FAR / (distances / np.array(typical)[:, None]).max(axis=0, initial=_FAR)
+
+
+def _median(ordered: Floats) -> Floats:
+    """Of values that are sorted along the first axis."""
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2

@@ -109,7 +109,10 @@ def _of_classes(
     if not model.class_covariates or model.classes == 1:
         return
     design = data.design(model.class_covariates)
-    logits = parameters.class_logits[:, None] + design @ parameters.class_slopes.swapaxes(1, 2)
+    # The rows lie side by side in memory, which makes sums over the few classes quick.
+    logits = (parameters.class_logits[..., None] + parameters.class_slopes @ design.T).swapaxes(
+        1, 2
+    )
     # A prior on the shares can stop a runaway slope before any probability is suspect.
     if not model.prior and not suspect(log_softmax(logits)):
         return

@@ -71,7 +71,7 @@ def _add_small_class(problem: Problem, starts: Floats, generator: np.random.Gene
     starts[:, parameterisation.sources("class_shares")[:, -1]] *= 0.2
     if sizes:
         patterns = distinct_rows(layout.responses)[1]
-        answers = layout.responses[generator.choice(patterns, len(starts))]
+        answers = layout.responses[patterns[generator.integers(len(patterns), size=len(starts))]]
         categories = np.array([category for size in sizes for category in range(size)])
         sqrt_probabilities = np.where(answers.repeat(sizes, axis=1) == categories, 1.0, 0.3)
         of_last_class = parameterisation.sources("item_probabilities")[:, -1]
