@@ -1,6 +1,7 @@
 """How well parameters are estimated: one by one, and pooled by kind."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,21 @@ _MEMBERSHIP = [
 ]
 
 
+class Stored(NamedTuple):
+    """`why` has the reason why each column's estimand is not the population's, or empty text."""
+
+    condition: Condition
+    grid: Grid
+    found: Estimates
+    why: np.ndarray
+
+
 def stored_estimates(
-    study: Study, unusable: Collection[str], failures: str, truth: str
-) -> Iterator[tuple[Condition, Grid, Estimates, np.ndarray]]:
-    """With the reason why each column's estimand is not the population's, or empty text."""
+    study: Study,
+    unusable: Collection[str] = UNUSABLE,
+    failures: str = "skip",
+    truth: str = TRUTHS[0],
+) -> Iterator[Stored]:
     require("truth", truth, TRUTHS)
     earlier = study.store.manifest.engine_version < _FIRST_ENGINE_WITHOUT_RUNAWAY_INTERVALS
     for condition, grid in study.grids("estimates"):
@@ -53,7 +65,7 @@ def stored_estimates(
         }
         truths, mismatches = judged_against(condition, grid, truth)
         found = Estimates(truth=np.where(usable, truths, np.nan), **arrays)
-        yield condition, grid, found, mismatches
+        yield Stored(condition, grid, found, mismatches)
 
 
 def without_logits(frame: pd.DataFrame) -> pd.DataFrame:
@@ -103,21 +115,26 @@ def performance(
     ['model', 'estimator', 'parameter']
     """
     study = Study(study)
+    stored = stored_estimates(study, unusable, failures, truth)
+    return _performance_frame(study, map(_by_parameter, stored))
 
-    def blocks() -> Iterator[tuple[Condition, Columns]]:
-        for condition, grid, found, why in stored_estimates(study, unusable, failures, truth):
-            kinds, block = grid.labels("kind"), measures(found)
-            # The interval of a probability or a variance cannot hold zero, so it tests nothing.
-            signed = np.array([_SCALES.get(kind, "real") == "real" for kind in kinds])
-            for name in with_errors("power", "overall_power"):
-                block[name] = np.where(signed, block[name], np.nan)
-            block |= standing(grid.flags, block["replications"])
-            block["errors"] = np.where(block["intervals"], grid.errors(), "")
-            labels = grid.fitted() | {"kind": kinds, "parameter": grid.labels("parameter")}
-            yield condition, labels | block | {"mismatch": why}
 
+def _by_parameter(stored: Stored) -> tuple[Condition, Columns]:
+    condition, grid, found, why = stored
+    kinds, block = grid.labels("kind"), measures(found)
+    # The interval of a probability or a variance cannot hold zero, so it tests nothing.
+    signed = np.array([_SCALES.get(kind, "real") == "real" for kind in kinds])
+    for name in with_errors("power", "overall_power"):
+        block[name] = np.where(signed, block[name], np.nan)
+    block |= standing(grid.flags, block["replications"])
+    block["errors"] = np.where(block["intervals"], grid.errors(), "")
+    labels = grid.fitted() | {"kind": kinds, "parameter": grid.labels("parameter")}
+    return condition, labels | block | {"mismatch": why}
+
+
+def _performance_frame(study: Study, blocks: Iterable[tuple[Condition, Columns]]) -> pd.DataFrame:
     columns = ["kind", *MEASURES, *STANDING, "errors", "mismatch"]
-    return tidy(study.factors, blocks(), ["model", "estimator", "parameter"], columns)
+    return tidy(study.factors, blocks, ["model", "estimator", "parameter"], columns)
 
 
 def recovery(
@@ -158,11 +175,29 @@ def recovery(
     >>> frame["model"].unique().tolist()
     ['single-level 3', 'classes 3x2']
     """
-    study, keys = Study(study), ["model", "estimator", "kind"]
+    study = Study(study)
+    return _recovery_frame(study, stored_estimates(study, unusable, failures, truth))
+
+
+def performance_and_recovery(study: Study, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both from one reading of the rows."""
+    blocks = []
+
+    def passing() -> Iterator[Stored]:
+        for stored in stored_estimates(study, **options):
+            blocks.append(_by_parameter(stored))
+            yield stored
+
+    by_kind = _recovery_frame(study, passing())
+    return _performance_frame(study, blocks), by_kind
+
+
+def _recovery_frame(study: Study, stored: Iterable[Stored]) -> pd.DataFrame:
+    keys = ["model", "estimator", "kind"]
     unjudged: dict[str, None] = {}
 
     def blocks() -> Iterator[tuple[Condition, Columns]]:
-        for condition, grid, found, why in stored_estimates(study, unusable, failures, truth):
+        for condition, grid, found, why in stored:
             labels: Columns = grid.fitted() | {"kind": grid.labels("kind")}
             groups: dict[tuple[str, ...], list[int]] = {}
             # Kinds with no true value in this model have nothing to recover.
@@ -184,11 +219,18 @@ def recovery(
 
 
 def _pooled(found: Estimates, members: list[list[int]]) -> Columns:
+    order, cuts = np.concatenate(members), np.cumsum([len(each) for each in members])[:-1]
+
     def across(values: Floats) -> Floats:
         """Each replication's mean over the parameters that it has, for each kind."""
-        parts = (values[:, columns] for columns in members)
-        means = [ratio(np.nansum(x, axis=1), (~np.isnan(x)).sum(axis=1)) for x in parts]
-        return np.stack(means, axis=1)
+        chosen = values.T[order]
+        unknown = np.isnan(chosen)
+        chosen[unknown] = 0.0
+        totals, counts = (
+            np.stack([part.sum(axis=0) for part in np.split(each, cuts)], axis=1)
+            for each in (chosen, ~unknown)
+        )
+        return ratio(totals, counts)
 
     error, covered = found.error, found.covers(found.truth)
     squared, coverage = mean(across(error**2)), mean(across(covered))

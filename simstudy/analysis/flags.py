@@ -38,7 +38,9 @@ def tally_names(names: Iterable[str] = TALLIED) -> list[str]:
 
 def tallies(flags: np.ndarray, names: Collection[str] = TALLIED) -> Columns:
     """For each column of a (replication, column) array, how many fits have each flag."""
-    counts = (having(flags, [name]).sum(axis=0) for name in names)
+    # Most flags never occur.
+    seen, none = np.bitwise_or.reduce(flags, axis=None), np.zeros(flags.shape[1:], np.intp)
+    counts = (having(flags, [x]).sum(axis=0) if seen & bits([x]) else none for x in names)
     return dict(zip(tally_names(names), counts, strict=True))
 
 

@@ -1,6 +1,7 @@
 """One condition's stored rows as (replication, column) arrays."""
 
 from collections.abc import Collection
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,25 @@ from simstudy.analysis.arguments import require
 from simstudy.analysis.flags import BITS, checked_unusable, having, stored_bits
 from simstudy.design.load import Condition
 from simstudy.design.plan import FitPart
+from simstudy.store.scan import CODED_TEXT
 
 _APART = ("condition", "replication", "status", "flags", "errors")
 
 
 def coded(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
-    """Text as codes and labels, in order of appearance. Missing text is empty."""
-    encoded = (column.fill_null("") if column.null_count else column).dictionary_encode()
-    encoded = encoded.combine_chunks()
-    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    """Text as codes and labels, in order of appearance. Missing text is empty, and may be last."""
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    encoded = column.combine_chunks()
+    codes, labels = encoded.indices, encoded.dictionary.to_pylist()
+    if codes.null_count:
+        labels += [""] * ("" not in labels)
+        codes = codes.fill_null(labels.index(""))
+    return codes.to_numpy(), labels
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), CODED_TEXT)
 
 
 def numbers(column: pa.ChunkedArray) -> Floats:
@@ -61,8 +72,8 @@ class Grid:
         self._labels: dict[str, np.ndarray] = {}
         self._values: dict[str, Floats] = {}
         for name in set(rows.column_names) - set(_APART):
-            if rows[name].type == pa.string():
-                self._labels[name] = rows[name].take(examples).to_numpy()
+            if is_text(rows[name]):
+                self._labels[name] = rows[name].take(examples).cast(pa.string()).to_numpy()
             else:
                 self._values[name] = self.spread(numbers(rows[name]))
         self.parts: list[Any] = [condition.parts[key] for key in self._labels["part"]]
@@ -71,7 +82,10 @@ class Grid:
         self.present = self.statuses > 0
         self.flags = self.statuses | self._bits(rows, "flags")
         self._errors = _kinds_of_errors(rows)
-        self._fit_flags, self._fit_columns = self.flags, self._columns_of_fits()
+        self._fit_flags = self.flags
+        self._fit_columns: dict[tuple[str, str, Model], int] = (
+            fits._fit_columns if fits else self._columns_of_fits()
+        )
         if fits:
             self._inherit(fits)
 
@@ -89,19 +103,23 @@ class Grid:
         }
 
     def _inherit(self, fits: "Grid") -> None:
-        self._errors, self._fit_columns = fits._errors, fits._fit_columns
+        self._errors = fits._errors
         self._fit_flags = np.zeros((self.shape[0], fits.shape[1]), BITS)
         self._fit_flags[np.searchsorted(self.replications, fits.replications)] = fits.flags
-        for column, part in enumerate(self.parts):
-            if isinstance(part, FitPart):
-                behind = self.fit_flags(part.variant, part.estimator, part.candidate.model)
-                # In a running study, an estimate may be newer than the fits that were read.
-                self.present[:, column] &= behind > 0
-                self.flags[:, column] = np.where(behind > 0, self.flags[:, column] | behind, 0)
-                continue
-            for each in (part.null, part.alternative):
-                behind = self.fit_flags(part.variant, part.estimator, each.model)
-                self.flags[:, column] |= np.where(self.present[:, column], behind, 0)
+        for _, same in groupby(range(len(self.parts)), self._labels["part"].__getitem__):
+            first, *others = same
+            part, own = self.parts[first], np.s_[:, first : first + len(others) + 1]
+            fitted = (
+                [part.candidate] if isinstance(part, FitPart) else [part.null, part.alternative]
+            )
+            for each in fitted:
+                behind = self.fit_flags(part.variant, part.estimator, each.model)[:, None]
+                if isinstance(part, FitPart):
+                    # In a running study, an estimate may be newer than the fits that were read.
+                    self.present[own] &= behind > 0
+                    self.flags[own] = np.where(behind > 0, self.flags[own] | behind, 0)
+                else:
+                    self.flags[own] |= np.where(self.present[own], behind, 0)
 
     @property
     def nbytes(self) -> int:

@@ -14,7 +14,7 @@ import xarray as xr
 from mlca.disk import Output, writing
 from simstudy.analysis.arguments import Where, listed, require
 from simstudy.analysis.frames import coordinate, factor_names
-from simstudy.analysis.grid import coded, numbers
+from simstudy.analysis.grid import coded, is_text, numbers
 from simstudy.analysis.study import Source, Study, cells_of
 from simstudy.errors import StudyError
 from simstudy.variables import KEYS, TABLES
@@ -163,7 +163,7 @@ def _compact(column: pa.ChunkedArray) -> Any:
     """Numbers, text as codes and labels so that equal texts share one object, or None."""
     if column.null_count == len(column):
         return None
-    if column.type == pa.string():
+    if is_text(column):
         codes, labels = coded(column)
         return codes.copy(), np.array(labels, object)
     return numbers(column).copy()

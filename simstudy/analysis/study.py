@@ -114,7 +114,7 @@ class Study:
         """One condition at a time, so that memory does not grow with the grid."""
         names = list(dict.fromkeys(["replication", "part", "status", *columns]))
         # Rows stay in Arrow, because making a frame of each condition would double the time.
-        scan = Scan(Ledger(self.store.folder), table, names, None)
+        scan = Scan(Ledger(self.store.folder), table, names, None, coded=True)
         for condition in self.conditions:
             if any(isinstance(part, _MADE_BY[table]) for part in condition.parts.values()):
                 for rows in scan.by_condition([condition.id]):

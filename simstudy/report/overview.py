@@ -181,6 +181,7 @@ def main_tables(
     results: Results, by: Sequence[str] | None, parameters: bool = False, narrow: bool = False
 ) -> Iterator[tuple[str, Table]]:
     frames = {"selection": results.main_selection()}
+    results.read_estimates()
     frames["recovery"] = recovery = results.main_kinds(results.frame("recovery"))
     if parameters or results.where.keys() & {"kind", "parameter"}:
         frames["performance"] = results.frame("performance")

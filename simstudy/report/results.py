@@ -13,7 +13,7 @@ from simstudy import analysis
 from simstudy.analysis.arguments import Where, listed, require
 from simstudy.analysis.averaging import average
 from simstudy.analysis.choosing.settings import FAILURES, Penalty, Settings
-from simstudy.analysis.estimation import without_logits
+from simstudy.analysis.estimation import performance_and_recovery, without_logits
 from simstudy.analysis.flags import TALLIED, UNUSABLE, checked_unusable
 from simstudy.analysis.frames import layout
 from simstudy.analysis.judging import TRUTHS
@@ -138,6 +138,15 @@ class Results:
         if len(frame):
             self.options.used |= names
         return frame
+
+    def read_estimates(self) -> None:
+        """Compute `performance` and `recovery` together, for a caller that needs both."""
+        names, options = ("performance", "recovery"), self.options.of("performance")
+        if self._frames.keys().isdisjoint(names):
+            frames = performance_and_recovery(self.study, **options)
+            self._frames |= dict(zip(names, map(self._narrowed, frames), strict=True))
+            if len(frames[0]):
+                self.options.used |= set(options)
 
     def main_selection(self) -> pd.DataFrame:
         """`main_rules` of the selection, without the time that the other rules take."""

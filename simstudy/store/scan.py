@@ -14,15 +14,23 @@ from simstudy.store.batch import Batch
 from simstudy.store.ledger import DamagedFile, Ledger
 from simstudy.variables import TABLES, arrow_schema
 
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
 
 class Scan:
-    """Some columns and rows of one table."""
+    """Some columns and rows of one table. If `coded`, text may come as the files' own codes."""
 
     def __init__(
-        self, ledger: Ledger, table: str, columns: Sequence[str] | None, filters: list[Any] | None
+        self,
+        ledger: Ledger,
+        table: str,
+        columns: Sequence[str] | None,
+        filters: list[Any] | None,
+        coded: bool = False,
     ) -> None:
         _require("table", [table], TABLES)
         self._ledger, self._table, self._filters = ledger, table, filters or []
+        self._coded = coded
         self._names = list(columns or TABLES[table])
         self._used = self._names + [name for name, *_ in self._filters]
         _require(f"column of {table}", self._used, TABLES[table])
@@ -57,7 +65,9 @@ class Scan:
     def _read(self, view: dict[Batch, Path | None]) -> pa.Table:
         # Batches of one set of parts cannot interleave, so they are in order already.
         order = ["replication", "part"] if len({batch.digest for batch in view}) > 1 else []
-        empty = _empty(self._table).select(list(dict.fromkeys(self._used + order)))
+        # Arrow cannot sort codes.
+        coded = self._coded and not order
+        empty = _empty(self._table, coded).select(list(dict.fromkeys(self._used + order)))
         pieces = (_file_rows(content, empty) for content in self._files(view))
         if self._filters:
             expression = pq.filters_to_expression(self._filters)
@@ -72,9 +82,19 @@ class Scan:
             yield from self._ledger.contents(batch, pending, [self._table])[1].values()
 
 
+def plain(rows: pa.Table) -> pa.Table:
+    """With text in place of its codes."""
+    return rows.cast(_retyped(rows.schema, CODED_TEXT, pa.string()))
+
+
 @cache
-def _empty(table: str) -> pa.Table:
-    return arrow_schema(table).empty_table()
+def _empty(table: str, coded: bool = False) -> pa.Table:
+    schema = arrow_schema(table)
+    return (_retyped(schema, pa.string(), CODED_TEXT) if coded else schema).empty_table()
+
+
+def _retyped(schema: pa.Schema, old: pa.DataType, new: pa.DataType) -> pa.Schema:
+    return pa.schema(field.with_type(new) if field.type == old else field for field in schema)
 
 
 def _file_rows(content: bytes, empty: pa.Table) -> pa.Table:
@@ -82,7 +102,11 @@ def _file_rows(content: bytes, empty: pa.Table) -> pa.Table:
 
     Files are small, so Arrow's datasets and threads would cost more than the reading itself.
     """
-    with pq.ParquetFile(pa.BufferReader(content), pre_buffer=False) as file:
+    source = pa.BufferReader(content)
+    metadata = pq.read_metadata(source)
+    coded = {field.name for field in empty.schema if field.type == CODED_TEXT}
+    coded.intersection_update(metadata.schema.names if coded else ())
+    with pq.ParquetFile(source, metadata=metadata, pre_buffer=False, read_dictionary=coded) as file:
         rows = file.read(empty.column_names, use_threads=False)
     return pa.concat_tables([empty, rows], promote_options="default")
 

@@ -23,6 +23,7 @@ from simstudy.design.load import Condition
 from simstudy.design.plan import FitPart
 from simstudy.design.violations import freed
 from simstudy.errors import StudyError
+from simstudy.store.scan import plain
 from simstudy.variables import CRITERIA, TABLES
 
 
@@ -41,7 +42,7 @@ def _values(
             yield condition, grid, {name: grid.values(name) for name in CRITERIA}
         return
     for condition, rows in study.rows("fits", list(TABLES["fits"])):
-        grid, fits = Grid(condition, rows), rows.to_pandas()
+        grid, fits = Grid(condition, rows), plain(rows).to_pandas()
         values = {name: grid.values(name) for name in CRITERIA}
         for name, penalty in settings.penalties.items():
             charge = penalty(fits) if callable(penalty) else penalty * fits["n_parameters"]

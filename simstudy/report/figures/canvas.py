@@ -88,6 +88,7 @@ def nonempty(frame: pd.DataFrame, what: str) -> pd.DataFrame:
 
 def literal(text: str, width: int = 60, lines: int = 2) -> str:
     """Text that matplotlib will not read as mathematics, in a few lines."""
+    width = max(width, 2)  # Very many panels leave room for no more than a letter and the dots.
     kept = textwrap.wrap(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
     return "\n".join(kept).replace("$", r"\$")
 
@@ -152,11 +153,11 @@ def by_influence(frame: pd.DataFrame, measure: str) -> list[str]:
 
 
 def leading(frame: pd.DataFrame, measure: str, most: int) -> list[str]:
-    """As many influential factors as cross to `most` cells, and at least one."""
+    """As many influential factors as cross to `most` cells. One alone may have thrice as many."""
     factors = layout(frame)[0]
     chosen: list[str] = []
     for name in by_influence(frame, measure):
-        if not chosen or prod(len(factors[each]) for each in (*chosen, name)) <= most:
+        if prod(len(factors[each]) for each in (*chosen, name)) <= most * (1 if chosen else 3):
             chosen.append(name)
     return [name for name in factors if name in chosen]
 

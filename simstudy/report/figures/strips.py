@@ -18,6 +18,8 @@ from simstudy.report.phrases import plural
 from simstudy.report.wording import joined, series_names, worded
 
 _MOST_CELLS = 4
+# More columns than this widen the figure.
+_ON_A_PAGE = 6
 # In inches: what the panels may take of a page, a point's line, and the gap between two kinds.
 _TALLEST, _POINT, _GAP = 6.8, 0.075, 0.3
 _SHADES = {
@@ -104,12 +106,12 @@ def strips(source: Shown, measure: Measure, by: list[str] | None) -> Chart:
         for cell, axes in zip(cells, panels, strict=True):
             points.draw(axes, own[own["cell"] == cell], styles, ends, lying=True)
             _rule(axes, [parameter_name(each) for each in parameters], measure, len(cells))
-    room = (LINE - (20 if len(cells) > 3 else 32)) // len(cells)
+    room = (LINE - (20 if len(cells) > 3 else 32)) // min(len(cells), _ON_A_PAGE)
     for cell, top, bottom in zip(cells, grid[0], grid[-1], strict=True):
         title = "\n".join(literal(each, room, 3) for each in cell.split(", "))
         top.set_title(title, size=SMALL - (len(cells) > 3))
         bottom.set_xlabel(literal(measure.unit, room), size=SMALL)
-    figure.set_figwidth(WIDTH * max(1, len(cells) / 6))
+    figure.set_figwidth(WIDTH * max(1, len(cells) / _ON_A_PAGE))
     figure.caption += "".join(dict.fromkeys(notes))
     canvas.legend(figure, styles.values(), [*styles])
     return figure

@@ -169,3 +169,12 @@ def test_a_nested_loop_shows_the_measure_that_is_named(small):
     assert "RMSE" in " ".join(text.get_text() for text in chart.findobj(Text))
     with pytest.raises(simstudy.StudyError, match="measure has no effect"):
         simstudy.figure(small, "rmse", measure="bias")
+
+
+def test_a_factor_of_very_many_levels_is_averaged_over_unless_it_is_named(tmp_path):
+    design = document({"clusters": list(range(30, 43))}, fit={}, replications=3)
+    frame = analysis.performance(synthesise(tmp_path, design, parameters=1))
+    frame = frame[frame["kind"] == frame["kind"].iat[0]]
+    figure = report.plot_bias(frame)
+    assert len(figure.axes) == 1 and "averaged over clusters" in figure.caption
+    assert len(report.plot_bias(frame, by=["clusters"]).axes) == 13
