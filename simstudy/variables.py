@@ -137,6 +137,7 @@ TABLES: dict[str, dict[str, Variable]] = {
         "draws": Variable("int32", "Number of bootstrap draws that gave a statistic"),
         "exceedances": Variable("int32", "Draws whose statistic reached the data's"),
         "failed_draws": Variable("int32", "Draws that gave no statistic"),
+        "rough_draws": Variable("int32", "Draws that a short search settled, at inexact values"),
         "at_floor": Variable("bool", "Whether the p-value is the least that the draws allow"),
         "stop_at_alpha": Variable(
             "float64", "If drawing could stop early, the only level at which p decides the test"

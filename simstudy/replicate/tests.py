@@ -87,6 +87,7 @@ def row(part: TestPart, context: Replication) -> Row:
         "draws": test.draws,
         "exceedances": test.exceedances,
         "failed_draws": test.failed_draws,
+        "rough_draws": test.rough_draws,
         "statistics": test.statistics.tolist(),
     }
     if not test.draws:

@@ -14,7 +14,8 @@ from mlca.engine.problem import Problem
 from mlca.engine.quadrature.resolution import checked_rule
 from mlca.errors import ModelError
 from mlca.estimation.record import Estimate
-from mlca.inference.bootstrap import BootstrapTest, bootstrap, refitted_loglik
+from mlca.estimation.refit import refitted_loglik
+from mlca.inference.bootstrap import BootstrapTest, Draw, bootstrap
 from mlca.inference.chi_square import chi_square_tail
 from mlca.inference.saturated import saturated_logs
 from mlca.model.parameters import Parameters
@@ -152,14 +153,13 @@ def bootstrap_fit(fit: Estimate, draws: int = 99, seed: Seed = 0) -> BootstrapTe
             "use bivariate_residuals, or fit without cluster."
         )
 
-    def g2(data: Dataset, generator: np.random.Generator) -> float:
+    def g2(data: Dataset, generator: np.random.Generator) -> Draw:
         table = _saturated(data, fit.model.group)
         if table is None:
-            return np.nan
+            return Draw(np.nan)
         _, counts, saturated = table
-        return float(
-            np.maximum(2 * (counts @ saturated - refitted_loglik(fit, data, generator)), 0)
-        )
+        gain = counts @ saturated - refitted_loglik(fit, data, generator)
+        return Draw(float(np.maximum(2 * gain, 0)))
 
     return bootstrap(fit, found.g2, g2, draws=draws, seed=seed)
 

@@ -3,20 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
 from mlca.arrays import Floats, Seed
 from mlca.data.dataset import Dataset
 from mlca.errors import ModelError
-from mlca.estimation.maximum import maximum_likelihood
 from mlca.estimation.record import Estimate
+from mlca.estimation.refit import FULL, GLANCE, LOOK, Refit
 from mlca.inference.pairing import check_one_step, likelihood_ratio
 from mlca.model.sampling import simulate
 from mlca.threads import in_order
 from mlca.vocabulary import MAX_DRAWS
 
 _TIE = 1e-6
+# How far a longer search may move a draw: a share of the statistic, and a constant. What it gains
+# grows with the draws' own size, and a decision is close only where the statistic is of that size.
+_MARGINS = {GLANCE: (0.3, 2.0), LOOK: (0.12, 1.0)}
+# A statistic is out of reach once it lies so many SDs above the largest of so many draws.
+_FAR_SDS, _FAR_DRAWS, _LEAST_SD = 5.0, 20, 2.0
+
+
+class Draw(NamedTuple):
+    value: float
+    rough: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,9 @@ class BootstrapTest:
         The value in the data.
     statistics : ndarray
         Every draw's value, with NaN for a draw that could not be fitted.
+    rough_draws : int
+        With `stop_at_alpha`, how many draws were so far from `statistic` that a short search
+        settled their side of it. Their values may be inexact, and give no critical value.
 
     Examples
     --------
@@ -39,6 +53,7 @@ class BootstrapTest:
 
     statistic: float
     statistics: Floats = field(repr=False)
+    rough_draws: int = 0
 
     @property
     def failed_draws(self) -> int:
@@ -82,8 +97,9 @@ def bootstrap_test(
     """Test `null` against a larger model fitted to the same data.
 
     Draws keep the data's clusters, covariates and missing answers, and each model is searched
-    with the settings that its fit had. With `stop_at_alpha`, drawing stops once no further draw
-    could change the decision at that level.
+    with the settings that its fit had. With `stop_at_alpha`, only the decision at that level is
+    sought: a draw is searched until its side of the statistic is clear, and drawing stops once
+    the decision cannot change, or the statistic lies far above 20 draws or more.
 
     Parameters
     ----------
@@ -111,11 +127,29 @@ def bootstrap_test(
     statistic, _ = likelihood_ratio(null, alternative)
     null = replace(null, dataset=_with_columns_of(null.data, alternative.data))
 
-    def ratio(data: Dataset, generator: np.random.Generator) -> float:
-        small, large = (refitted_loglik(fit, data, generator) for fit in (null, alternative))
-        return float(np.maximum(2 * (large - small), 0.0))
+    def ratio(data: Dataset, generator: np.random.Generator) -> Draw:
+        small, large = (
+            Refit(fit, data, own, in_steps=bool(stop_at_alpha))
+            for fit, own in zip((null, alternative), generator.spawn(2), strict=True)
+        )
+        return _settled(small, large, statistic)
 
     return bootstrap(null, statistic, ratio, draws=draws, seed=seed, stop_at_alpha=stop_at_alpha)
+
+
+def _settled(small: Refit, large: Refit, statistic: float) -> Draw:
+    """The draw's ratio, once more searching is unlikely to carry it across the statistic."""
+    while True:
+        value = float(np.maximum(2 * (large.loglik - small.loglik), 0.0))
+        # A better null can only lower the ratio, and a better alternative only raise it.
+        in_doubt = small if value >= statistic - _TIE else large
+        if in_doubt.depth == FULL or np.isnan(value) or statistic <= _TIE:
+            break
+        share, constant = _MARGINS[in_doubt.depth]
+        if abs(value - statistic) > share * max(value, statistic) + constant:
+            break
+        in_doubt.deepen()
+    return Draw(value, rough=min(small.depth, large.depth) < FULL and not np.isnan(value))
 
 
 def _check_drawable(null: Estimate) -> None:
@@ -148,16 +182,10 @@ def _with_columns_of(data: Dataset, other: Dataset) -> Dataset:
     )
 
 
-def refitted_loglik(fit: Estimate, data: Dataset, generator: np.random.Generator) -> float:
-    """The maximum of the fit's model on other data, searched for as hard as on its own."""
-    search = replace(fit.search.settings, threads=1)
-    return maximum_likelihood(data, fit.model, search=search, seed=generator).loglik
-
-
 def bootstrap(
     null: Estimate,
     statistic: float,
-    compute: Callable[[Dataset, np.random.Generator], float],
+    compute: Callable[[Dataset, np.random.Generator], Draw],
     *,
     draws: int,
     seed: Seed,
@@ -171,21 +199,29 @@ def bootstrap(
         return BootstrapTest(statistic, np.zeros(0))
     like, entropy = null.data.expanded(), int(np.random.default_rng(seed).integers(2**63))
 
-    def draw(number: int) -> float:
+    def draw(number: int) -> Draw:
         generator = np.random.default_rng([entropy, number])
         return compute(simulate(null.parameters, like, generator).data, generator)
 
-    drawn: list[float] = []
-    for value in in_order(draw, range(draws), null.search.settings.thread_count):
-        drawn.append(value)
-        if stop_at_alpha and _decided(
-            BootstrapTest(statistic, np.array(drawn)), draws, stop_at_alpha
+    test = BootstrapTest(statistic, np.zeros(0))
+    for value, rough in in_order(draw, range(draws), null.search.settings.thread_count):
+        test = BootstrapTest(statistic, np.append(test.statistics, value), test.rough_draws + rough)
+        if stop_at_alpha and (
+            _decided(test, draws, stop_at_alpha) or _out_of_reach(test, stop_at_alpha)
         ):
             break
-    return BootstrapTest(statistic, np.array(drawn))
+    return test
 
 
 def _decided(so_far: BootstrapTest, planned: int, alpha: float) -> bool:
     remaining = planned - len(so_far.statistics)
     least, total = 1 + so_far.exceedances, 1 + so_far.draws + remaining
     return least / total > alpha or (least + remaining) / total <= alpha
+
+
+def _out_of_reach(so_far: BootstrapTest, alpha: float) -> bool:
+    """Whether the draws so far reject by themselves, and further ones would fall short as well."""
+    if so_far.draws < _FAR_DRAWS or so_far.p_value >= alpha:
+        return False
+    spread = max(float(np.nanstd(so_far.statistics, ddof=1)), _LEAST_SD)
+    return bool(so_far.statistic > np.nanmax(so_far.statistics) + _FAR_SDS * spread)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import mlca
+import simstudy
 from mlca import Model, Search
-from mlca.inference import bootstrap
+from mlca.estimation import refit
 from tests import naive
 
 
@@ -32,7 +33,7 @@ def test_draws_keep_clusters_and_gaps_and_are_searched_as_the_data_were(monkeypa
         seen.append((data, search.starts))
         return mlca.estimate(data, model, search=search, seed=seed)
 
-    monkeypatch.setattr(bootstrap, "maximum_likelihood", spy)
+    monkeypatch.setattr(refit, "maximum_likelihood", spy)
     mlca.bootstrap_test(null, alternative, draws=3)
     assert len(seen) == 6
     for data, starts in seen:
@@ -54,6 +55,83 @@ def test_stopping_early_never_changes_the_decision(seed):
     short = mlca.bootstrap_test(*pair, draws=19, stop_at_alpha=0.2)
     np.testing.assert_array_equal(short.statistics, full.statistics[: short.draws])
     assert (short.p_value <= 0.2) == (full.p_value <= 0.2)
+
+
+def class_fits(population, classes, seed=1, **options):
+    data = simstudy.export({"seed": seed, "population": population})
+    return [mlca.fit(data, classes=n, threads=1, **options) for n in (classes, classes + 1)]
+
+
+def with_statistic(null, alternative, statistic):
+    """The draws depend on the null alone, so one full test judges any statistic."""
+    return null, replace(alternative, loglik=null.loglik + statistic / 2)
+
+
+SMALL = {"classes": 2, "items": 6, "n": 300}
+
+
+def test_short_searches_put_each_draw_on_the_side_that_the_full_search_does():
+    pair = class_fits(SMALL, 2, items="y1-y6")
+    full = mlca.bootstrap_test(*pair, draws=19)
+    assert full.rough_draws == 0
+    ordered = np.sort(full.statistics)
+    for statistic in (ordered[-1] + 0.05, ordered[-1] - 0.05, ordered[-3] - 0.05, ordered[2]):
+        short = mlca.bootstrap_test(*with_statistic(*pair, statistic), draws=19, stop_at_alpha=0.1)
+        same_draws = mlca.BootstrapTest(statistic, full.statistics[: short.draws])
+        assert short.exceedances == same_draws.exceedances
+        assert short.rough_draws > 0
+        exact = np.isclose(short.statistics, same_draws.statistics, rtol=0, atol=1e-12)
+        assert exact.sum() >= short.draws - short.rough_draws
+
+
+@pytest.mark.parametrize(("alpha", "draws"), [(0.2, 20), (0.05, 20), (0.025, 40)])
+def test_an_overwhelming_statistic_needs_only_the_draws_that_reject(alpha, draws):
+    test = mlca.bootstrap_test(*class_fits(SMALL, 1, items="y1-y6"), stop_at_alpha=alpha)
+    assert (test.draws, test.rough_draws, test.p_value) == (draws, draws, 1 / (1 + draws))
+
+
+def test_a_statistic_just_above_the_draws_gets_all_that_could_change_the_decision():
+    pair = with_statistic(*class_fits(SMALL, 1, items="y1-y6"), 26.0)
+    test = mlca.bootstrap_test(*pair, draws=39, stop_at_alpha=0.05)
+    assert (test.draws, test.exceedances) == (38, 0)
+
+
+def test_threads_settle_the_same_draws():
+    pairs = (fits(search=Search(threads=n)) for n in (1, 2))
+    one, two = (mlca.bootstrap_test(*pair, draws=9, stop_at_alpha=0.5) for pair in pairs)
+    np.testing.assert_array_equal(one.statistics, two.statistics)
+
+
+CLUSTERED = {"classes": 2, "items": 6, "clusters": 30, "cluster_size": 10}
+MODEL_4 = {"between": "classes", "cluster_classes": 2}
+KINDS = [
+    (SMALL, {"items": "y1-y6"}, 8),
+    (CLUSTERED | MODEL_4, {"items": "y1-y6", "cluster": "cluster", **MODEL_4}, 8),
+    (SMALL | {"covariates": {"x": {}}}, {"items": "y1-y6", "covariates": "x"}, 1),
+    ({"means": [[0] * 3, [1.5] * 3], "variances": 1, "n": 250}, {"continuous": "c1-c3"}, 4),
+    (
+        CLUSTERED | {"between": "normal"},
+        {"items": "y1-y6", "cluster": "cluster", "between": "normal"},
+        1,
+    ),
+]
+
+
+@pytest.mark.slow
+def test_decisions_agree_with_those_of_full_searches():
+    """Under a true null the statistic is like any draw, so one is put beside each in turn."""
+    agreed = []
+    for population, options, samples in KINDS:
+        for seed in range(samples):
+            pair = class_fits(population, 2, seed, **options)
+            drawn = mlca.bootstrap_test(*pair, draws=39).statistics
+            for statistic in np.r_[drawn + 0.1, 1.5 * drawn.max(), 3 * drawn.max()]:
+                short = mlca.bootstrap_test(
+                    *with_statistic(*pair, statistic), draws=39, stop_at_alpha=0.05
+                )
+                full = mlca.BootstrapTest(statistic, drawn)
+                agreed.append((short.p_value <= 0.05) == (full.p_value <= 0.05))
+    assert np.mean(agreed) >= 0.995
 
 
 def test_unusable_pairs_are_refused():
