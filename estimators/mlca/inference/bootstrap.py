@@ -1,7 +1,8 @@
 """The parametric bootstrap likelihood-ratio test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -21,13 +22,21 @@ _TIE = 1e-6
 # How far a longer search may move a draw: a share of the statistic, and a constant. What it gains
 # grows with the draws' own size, and a decision is close only where the statistic is of that size.
 _MARGINS = {GLANCE: (0.3, 2.0), LOOK: (0.12, 1.0)}
+# The null starts from the values that made the draw, and has less to gain.
+_NULL_SHARE = 0.5
 # A statistic is out of reach once it lies so many SDs above the largest of so many draws.
 _FAR_SDS, _FAR_DRAWS, _LEAST_SD = 5.0, 20, 2.0
 
 
 class Draw(NamedTuple):
+    """A `doubtful` draw falls short of the statistic, but a longer search might carry it over."""
+
     value: float
     rough: bool = False
+    doubtful: bool = False
+
+
+Compute = Callable[[Dataset, np.random.Generator], Draw]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +50,8 @@ class BootstrapTest:
     statistics : ndarray
         Every draw's value, with NaN for a draw that could not be fitted.
     rough_draws : int
-        With `stop_at_alpha`, how many draws were so far from `statistic` that a short search
-        settled their side of it. Their values may be inexact, and give no critical value.
+        With `stop_at_alpha`, how many draws had a short search, since a longer one would not
+        have changed the decision. Their values may be inexact, and give no critical value.
 
     Examples
     --------
@@ -98,8 +107,8 @@ def bootstrap_test(
 
     Draws keep the data's clusters, covariates and missing answers, and each model is searched
     with the settings that its fit had. With `stop_at_alpha`, only the decision at that level is
-    sought: a draw is searched until its side of the statistic is clear, and drawing stops once
-    the decision cannot change, or the statistic lies far above 20 draws or more.
+    sought: draws are searched as far as it needs, and drawing stops once it cannot change, or
+    the statistic lies far above 20 draws or more.
 
     Parameters
     ----------
@@ -127,29 +136,39 @@ def bootstrap_test(
     statistic, _ = likelihood_ratio(null, alternative)
     null = replace(null, dataset=_with_columns_of(null.data, alternative.data))
 
-    def ratio(data: Dataset, generator: np.random.Generator) -> Draw:
+    def ratio(data: Dataset, generator: np.random.Generator, *, defer: bool = True) -> Draw:
         small, large = (
             Refit(fit, data, own, in_steps=bool(stop_at_alpha))
             for fit, own in zip((null, alternative), generator.spawn(2), strict=True)
         )
-        return _settled(small, large, statistic)
+        return _searched(small, large, statistic, defer)
 
-    return bootstrap(null, statistic, ratio, draws=draws, seed=seed, stop_at_alpha=stop_at_alpha)
+    settle = partial(ratio, defer=False)
+    return bootstrap(
+        null, statistic, ratio, draws=draws, seed=seed, stop_at_alpha=stop_at_alpha, settle=settle
+    )
 
 
-def _settled(small: Refit, large: Refit, statistic: float) -> Draw:
-    """The draw's ratio, once more searching is unlikely to carry it across the statistic."""
+def _searched(small: Refit, large: Refit, statistic: float, defer: bool) -> Draw:
+    """The draw's ratio, once more searching is unlikely to carry it across the statistic.
+
+    With `defer`, a draw whose alternative needs a longer search is left doubtful.
+    """
     while True:
         value = float(np.maximum(2 * (large.loglik - small.loglik), 0.0))
+        if np.isnan(value):
+            return Draw(value)
+        draw = Draw(value, rough=min(small.depth, large.depth) < FULL)
         # A better null can only lower the ratio, and a better alternative only raise it.
-        in_doubt = small if value >= statistic - _TIE else large
-        if in_doubt.depth == FULL or np.isnan(value) or statistic <= _TIE:
-            break
+        in_doubt, weight = (small, _NULL_SHARE) if value >= statistic - _TIE else (large, 1.0)
+        if in_doubt.depth == FULL or statistic <= _TIE:
+            return draw
         share, constant = _MARGINS[in_doubt.depth]
-        if abs(value - statistic) > share * max(value, statistic) + constant:
-            break
+        if abs(value - statistic) > weight * (share * max(value, statistic) + constant):
+            return draw
+        if defer and in_doubt is large:
+            return draw._replace(doubtful=True)
         in_doubt.deepen()
-    return Draw(value, rough=min(small.depth, large.depth) < FULL and not np.isnan(value))
 
 
 def _check_drawable(null: Estimate) -> None:
@@ -185,13 +204,17 @@ def _with_columns_of(data: Dataset, other: Dataset) -> Dataset:
 def bootstrap(
     null: Estimate,
     statistic: float,
-    compute: Callable[[Dataset, np.random.Generator], Draw],
+    compute: Compute,
     *,
     draws: int,
     seed: Seed,
     stop_at_alpha: float | None = None,
+    settle: Compute | None = None,
 ) -> BootstrapTest:
-    """Compare `statistic` with what `compute` gives on data drawn from `null`."""
+    """Compare `statistic` with what `compute` gives on data drawn from `null`.
+
+    `settle` computes a doubtful draw again. Most tests are decided without that.
+    """
     _check_drawable(null)
     if not isinstance(draws, Integral) or not 1 <= draws <= MAX_DRAWS:
         raise ModelError(f"draws is {draws}; give a whole number from 1 to {MAX_DRAWS:,}.")
@@ -201,22 +224,35 @@ def bootstrap(
 
     def draw(number: int) -> Draw:
         generator = np.random.default_rng([entropy, number])
-        return compute(simulate(null.parameters, like, generator).data, generator)
+        work = settle if settle and doubtful[number] else compute
+        return work(simulate(null.parameters, like, generator).data, generator)
 
-    test = BootstrapTest(statistic, np.zeros(0))
-    for value, rough in in_order(draw, range(draws), null.search.settings.thread_count):
-        test = BootstrapTest(statistic, np.append(test.statistics, value), test.rough_draws + rough)
-        if stop_at_alpha and (
-            _decided(test, draws, stop_at_alpha) or _out_of_reach(test, stop_at_alpha)
+    values, (rough, doubtful) = np.full(draws, np.nan), np.zeros((2, draws), bool)
+    made = 0
+
+    def results() -> Iterator[tuple[int, Draw]]:
+        """Every draw, and then the doubtful ones again, those nearest to the statistic first."""
+        threads = null.search.settings.thread_count
+        yield from enumerate(in_order(draw, range(draws), threads))
+        again = sorted(np.flatnonzero(doubtful).tolist(), key=lambda number: -values[number])
+        yield from zip(again, in_order(draw, again, threads), strict=True)
+
+    for number, found in results():
+        values[number], rough[number], doubtful[number] = found
+        made = max(made, number + 1)
+        if stop_at_alpha and _decided(
+            BootstrapTest(statistic, values[:made]), draws, int(doubtful.sum()), stop_at_alpha
         ):
             break
-    return test
+    return BootstrapTest(statistic, values[:made].copy(), int(rough.sum()))
 
 
-def _decided(so_far: BootstrapTest, planned: int, alpha: float) -> bool:
+def _decided(so_far: BootstrapTest, planned: int, doubtful: int, alpha: float) -> bool:
     remaining = planned - len(so_far.statistics)
     least, total = 1 + so_far.exceedances, 1 + so_far.draws + remaining
-    return least / total > alpha or (least + remaining) / total <= alpha
+    if least / total > alpha or (least + remaining + doubtful) / total <= alpha:
+        return True
+    return not doubtful and _out_of_reach(so_far, alpha)
 
 
 def _out_of_reach(so_far: BootstrapTest, alpha: float) -> bool:

@@ -70,17 +70,16 @@ def with_statistic(null, alternative, statistic):
 SMALL = {"classes": 2, "items": 6, "n": 300}
 
 
-def test_short_searches_put_each_draw_on_the_side_that_the_full_search_does():
+def test_short_searches_decide_as_full_ones_on_either_side_of_the_critical_value():
     pair = class_fits(SMALL, 2, items="y1-y6")
     full = mlca.bootstrap_test(*pair, draws=19)
     assert full.rough_draws == 0
     ordered = np.sort(full.statistics)
-    for statistic in (ordered[-1] + 0.05, ordered[-1] - 0.05, ordered[-3] - 0.05, ordered[2]):
+    for statistic in (ordered[-1] + 0.05, ordered[-2] + 0.05, ordered[-2] - 0.05, ordered[2]):
         short = mlca.bootstrap_test(*with_statistic(*pair, statistic), draws=19, stop_at_alpha=0.1)
-        same_draws = mlca.BootstrapTest(statistic, full.statistics[: short.draws])
-        assert short.exceedances == same_draws.exceedances
+        assert (short.p_value <= 0.1) == (statistic > ordered[-2])
         assert short.rough_draws > 0
-        exact = np.isclose(short.statistics, same_draws.statistics, rtol=0, atol=1e-12)
+        exact = short.statistics == full.statistics[: short.draws]
         assert exact.sum() >= short.draws - short.rough_draws
 
 
@@ -93,7 +92,22 @@ def test_an_overwhelming_statistic_needs_only_the_draws_that_reject(alpha, draws
 def test_a_statistic_just_above_the_draws_gets_all_that_could_change_the_decision():
     pair = with_statistic(*class_fits(SMALL, 1, items="y1-y6"), 26.0)
     test = mlca.bootstrap_test(*pair, draws=39, stop_at_alpha=0.05)
-    assert (test.draws, test.exceedances) == (38, 0)
+    assert test.draws >= 38
+    assert test.exceedances == 0
+
+
+def test_a_draw_that_only_a_longer_search_carries_over_the_statistic_counts(monkeypatch):
+    def falling_short(fit, data, generator):
+        loglik = refit.refitted_loglik(fit, data, np.random.default_rng(0))
+        yield from ((depth, loglik - 0.5 * (fit is alternative)) for depth in range(refit.FULL))
+
+    monkeypatch.setattr(refit, "_short_searches", falling_short)
+    pair = class_fits(SMALL, 1, items="y1-y6")
+    largest = mlca.bootstrap_test(*pair, draws=19).statistics.max()
+    for statistic, exceedances in ((largest - 0.1, 1), (largest + 0.1, 0)):
+        null, alternative = with_statistic(*pair, statistic)
+        test = mlca.bootstrap_test(null, alternative, draws=19, stop_at_alpha=0.05)
+        assert test.exceedances == exceedances
 
 
 def test_threads_settle_the_same_draws():
