@@ -328,7 +328,7 @@ def _patterns(design: Floats, block: Integers, count: Floats) -> CovariatePatter
     """`block` is sorted, so numbering by first appearance keeps each block's patterns together."""
     if design.shape[1]:
         pattern, examples = distinct_rows(block, design)
-        start, design = starts(block[examples]), np.ascontiguousarray(design[examples])
+        start, design = starts(block[examples]), design.take(examples, axis=0)
     else:
         pattern, start = block, np.arange(block[-1] + 2, dtype=np.uint32)
         design = np.zeros((len(start) - 1, 0))

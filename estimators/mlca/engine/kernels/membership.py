@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 from mlca.arrays import Floats
-from mlca.engine.jit import per_class_count
+from mlca.engine.jit import kernel, per_class_count, signed
 from mlca.engine.kernels.block import Values
 from mlca.engine.simd.elementary import TINY, exp
-from mlca.engine.simd.lanes import broadcast, class_row, maximum
+from mlca.engine.simd.lanes import any_lane, broadcast, class_row, maximum, where
 from mlca.engine.simd.storage import Indices, LaneArray
+
+# In logits. Up to here, the least prior that `exp` allows is still a normal number.
+_FAR_BEHIND = 10.0
 
 
 class Membership(NamedTuple):
@@ -38,29 +41,47 @@ class Membership(NamedTuple):
 def predict_membership(classes: int, part: Membership, block: int) -> None:
     """Fill `prior` for the block's patterns, and clear `observed`."""
     design = part.design[part.start[block] : part.start[block + 1]]
-    shares, slopes, odds = part.shares.value, part.slopes.value, class_row()
-    for t in range(classes):
-        odds[t] = 1.0
-    for pattern in range(len(design)):
-        for m in range(len(shares)):
-            if m < len(slopes) and design.shape[1]:
+    shares, slopes, row = part.shares.value, part.slopes.value, class_row()
+    regressions = len(slopes) if design.shape[1] else 0
+    # Three short loops are quicker than one long one, since the processor overlaps their turns.
+    for m in range(regressions):
+        logits, any_behind = part.prior[m], False
+        for pattern in range(len(design)):
+            for t in range(classes):
+                row[t] = 0.0
+            for column in range(design.shape[1]):
                 for t in range(classes):
-                    odds[t] = 0.0
-                for column in range(design.shape[1]):
-                    for t in range(classes):
-                        odds[t] += slopes[m, t, column] * design[pattern, column]
-                largest = odds[0]
-                for t in range(1, classes):
-                    largest = maximum(odds[t], largest)
-                for t in range(classes):
-                    odds[t] = exp(odds[t] - largest)
+                    row[t] += slopes[m, t, column] * design[pattern, column]
+            last = largest = row[classes - 1]
+            for t in range(classes - 1):
+                largest = maximum(row[t], largest)
+            # The last class is the base, which spares its exponential, unless it is far behind.
+            behind = largest - last > _FAR_BEHIND
+            any_behind |= any_lane(behind)
+            base = where(behind, largest, last)
+            for t in range(classes):
+                logits[pattern, t] = row[t] - base
+        _exponentiate(logits[: len(design)], signed(classes - 1 + any_behind))
+    # Cluster classes that share slopes read the first one's odds, so those are replaced last.
+    for m in range(len(shares) - 1, -1, -1):
+        odds = part.prior[m if m < regressions else 0]
+        for pattern in range(len(design)):
             total = broadcast(TINY)
             for t in range(classes):
-                total += shares[m, t] * odds[t]
+                row[t] = shares[m, t] * odds[pattern, t] if regressions else shares[m, t]
+                total += row[t]
             inverse = 1.0 / total
             for t in range(classes):
-                part.prior[m, pattern, t] = shares[m, t] * odds[t] * inverse
+                part.prior[m, pattern, t] = row[t] * inverse
                 part.observed[m, pattern, t] = 0.0
+
+
+@kernel
+def _exponentiate(logits: LaneArray, classes: int) -> None:
+    """In place. Beyond the first `classes`, the logits are known to be zero."""
+    for t in range(logits.shape[1]):
+        for pattern in range(len(logits)):
+            logits[pattern, t] = exp(logits[pattern, t]) if t < classes else broadcast(1.0)
 
 
 @per_class_count

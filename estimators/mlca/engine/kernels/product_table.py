@@ -74,7 +74,7 @@ def _chunk_count(
     def cost(chunks: int) -> float:
         rows = groups * typical ** (len(sizes) / chunks)
         # A table that outgrows the fast cache is slow however rarely it is built.
-        return chunks * (cells_per_table * (1 + rows * chunks / 2000) + 2 * rows)
+        return chunks * (cells_per_table * (1 + rows * chunks / 1500) + 2 * rows)
 
     return min([ceil(len(sizes) / width) for width in range(8, 0, -1)], key=cost)
 
