@@ -66,7 +66,7 @@ def finish(problem: Problem, runs: Runs) -> Solution | None:
 
 
 def _polish(problem: Problem, runs: Runs) -> Solution | None:
-    """Finish the leading starts: each as it is, and with its probabilities moved off zero."""
+    """Finish the leading starts: each as it is, and moved off zero if it is near there."""
     leaders = np.argsort(-runs.values, kind="stable")[: WIDTH // 2]
     best = runs.take(slice(leaders[0], leaders[0] + 1))
     finished = len(runs.values) <= FEW_STARTS and best.outcomes[0] == CONVERGED
@@ -74,9 +74,11 @@ def _polish(problem: Problem, runs: Runs) -> Solution | None:
     if finished and persons.min(initial=np.inf) > 1:
         return _solution(problem, best, ORIGIN)
     leaders = leaders[runs.values[leaders] > runs.values[leaders[0]] - 0.1]
-    starts = np.concatenate([runs.points[leaders], problem.off_zero(runs.points[leaders])])
+    starts = runs.points[leaders]
+    if len(problem.parameterisation.squared) or not persons[leaders].min(initial=np.inf) > 1:
+        starts = np.concatenate([starts, problem.off_zero(starts)])
     polished = problem.maximise(ORIGIN, starts, POLISH)
-    runs.values[leaders] = polished.values.reshape(2, -1).max(axis=0)
+    runs.values[leaders] = polished.values.reshape(-1, len(leaders)).max(axis=0)
     winner = int(polished.values.argmax())
     if not polished.values[winner] >= max(runs.values.max() - 1e-6, -1e300):
         return None
