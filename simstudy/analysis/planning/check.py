@@ -1,7 +1,7 @@
 """What a design will cost and how precise it will be, before it is run."""
 
 import math
-import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,30 +10,31 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich import filesize
-from threadpoolctl import threadpool_limits
 
 from mlca.text import counted
 from mlca.text_tables import frame_text
+from simstudy.analysis.planning.pilot import Pilot, Turn
 from simstudy.analysis.populations import separation
 from simstudy.execute.planner import SHORTEST_BATCH
-from simstudy.execute.request import Request, make_request, require_seconds
-from simstudy.execute.task import warm_up
-from simstudy.replicate import replicate
+from simstudy.execute.request import make_request, require_seconds
 from simstudy.store.progress import duration
-from simstudy.store.writer import Results, concatenated, parquet_bytes
+from simstudy.store.writer import parquet_bytes
+from simstudy.variables import arrow_schema
 
-_PILOT_REPLICATIONS = 5
 _ROWS_SHOWN = 40
 _HIDDEN = ["bytes", "smallest_class", "smallest_cluster_class"]
 _BATCHES = 6  # A condition's usual number of batches, each with its own Parquet footers.
+# The range of the cost is a 90% interval. Beyond this factor, a longer pilot is advised.
+_RANGE_ERRORS, _WIDE = 1.645, 1.5
 
 
 @dataclass(frozen=True, repr=False)
 class Check:
     """`conditions` has a row per condition: its factors, separation, and cost per replication.
 
-    `seconds` and `bytes` are missing for conditions that the pilot did not reach, which the
-    totals count at the average of the others. `failures` lists the pilot's error messages.
+    The `seconds` of conditions that the pilot did not reach are predicted from their sizes and
+    factors. Their `bytes` are missing, and count at the average of the others. `piloted` counts
+    the replications that ended in time, and `failures` lists the pilot's error messages.
     """
 
     conditions: pd.DataFrame
@@ -41,10 +42,19 @@ class Check:
     parts: int
     piloted: int
     failures: tuple[str, ...]
+    _reached: int = 0
+    _error: float = math.nan
 
     @property
     def core_hours(self) -> float:
+        """If no replication was `piloted` to its end, the cost may be far higher."""
         return self._total("seconds") / 3600
+
+    @property
+    def core_hours_range(self) -> tuple[float, float]:
+        """A 90% interval, without an upper end if no replication was finished."""
+        factor = math.exp(_RANGE_ERRORS * self._error)
+        return self.core_hours / factor, self.core_hours * factor if self.piloted else math.inf
 
     @property
     def disk_bytes(self) -> float:
@@ -74,21 +84,34 @@ class Check:
             f"The design is valid: {len(shown):,} conditions, {self.replications:,} replications "
             f"of each, {self.parts * self.replications:,} fits, tests and outcomes in all.",
         ]
-        if self.piloted:
-            reached = self.conditions["seconds"].count()
-            hours = np.format_float_positional(self.core_hours, 2, fractional=False, trim="-")
-            lines.append(
-                f"Cost: about {hours} core-hours "
-                f"({duration(3600 * self.core_hours)} on one core) and "
-                f"{filesize.decimal(round(self.disk_bytes))} of disk, from a pilot of "
-                f"{counted(self.piloted, 'replication')} in {counted(reached, 'condition')}."
-            )
+        if not math.isnan(self.core_hours):
+            lines.append(self._cost_text())
         lines.append(
             f"Monte Carlo error per condition: {100 * half:.1f} points for a rate of 50%, "
             f"{100 * tail:.1f} for 5% or 95%, and {bias:.3f} SD of the estimate for a bias."
         )
         lines += [f"Failed in the pilot: {message}" for message in self.failures[:5]]
         return "\n".join(lines)
+
+    def _cost_text(self) -> str:
+        hours, (low, high) = self.core_hours, self.core_hours_range
+        if not self.piloted:
+            return (
+                f"Cost: the pilot finished no replication. What it did suggests {_figure(hours)} "
+                "core-hours, but the study may take far longer; give --pilot more seconds."
+            )
+        advice = " A longer --pilot narrows the range." if high > _WIDE * hours else ""
+        return (
+            f"Cost: about {_figure(hours)} core-hours ({duration(3600 * hours)} on one core), "
+            f"probably between {_figure(low)} and {_figure(high)}, and "
+            f"{filesize.decimal(round(self.disk_bytes))} of disk, from a pilot of "
+            f"{counted(self.piloted, 'replication')} in {counted(self._reached, 'condition')}."
+            f"{advice}"
+        )
+
+
+def _figure(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
 
 
 def check(
@@ -103,14 +126,14 @@ def check(
     replications : int, optional
         Overrides the design's number.
     pilot : float, default 5
-        Seconds. The pilot runs at least one replication, however long that takes; 0 runs none.
+        The most seconds that the pilot may take, apart from compiling; 0 runs none.
     allow_code : bool, default False
         Lets the design run the Python functions that it names.
 
     Returns
     -------
     Check
-        With `conditions`, `core_hours`, `disk_bytes` and `monte_carlo_errors`.
+        With `conditions`, `core_hours`, `core_hours_range`, `disk_bytes` and `monte_carlo_errors`.
 
     Examples
     --------
@@ -122,52 +145,39 @@ def check(
     # Without a pilot no code runs, so a design from a stranger can be inspected.
     request = make_request(design, replications, None, allow_code or not pilot)
     frame = separation(request.design).drop_duplicates("condition").set_index("condition")
-    ids = frame.index
-    measured = _pilot(request, pilot) if pilot else {}
-    costs = {key: _cost(results, request.counts[key]) for key, results in measured.items()}
-    frame[["seconds", "bytes"]] = [costs.get(key, (math.nan, math.nan)) for key in ids]
-    messages = {
-        row["message"]: None
-        for results in measured.values()
-        for table in results.tables.values()
-        if "message" in table.column_names
-        for row in table.filter(pc.field("status") == "failed").to_pylist()
-    }
+    ids = [condition.id for condition in request.design.conditions]
+    frame[["seconds", "bytes"]] = math.nan
+    turns, error = [], math.nan
+    if pilot and (timed := Pilot(request, pilot)).turns:
+        turns, (frame.loc[ids, "seconds"], error) = timed.turns, timed.cost()
+    finished = defaultdict(list)
+    for turn in turns:
+        if turn.finished:
+            finished[ids[turn.condition]].append(turn)
+    for key, own in finished.items():
+        frame.loc[key, "bytes"] = _bytes(own, frame["seconds"][key], request.counts[key])
+    rows = (row for turn in turns for table in turn.rows.values() for row in table)
+    messages = [
+        row["message"] for row in rows if row.get("status") == "failed" and "message" in row
+    ]
     return Check(
         frame,
         replications=max(request.counts.values()),
         parts=sum(len(request.manifest.fingerprints(key)) for key in ids),
-        piloted=sum(len(results.work.replications) for results in measured.values()),
-        failures=tuple(messages),
+        piloted=sum(map(len, finished.values())),
+        failures=tuple(dict.fromkeys(messages)),
+        _reached=len(finished),
+        _error=error,
     )
 
 
-def _pilot(request: Request, budget: float) -> dict[str, Results]:
-    """Rounds over the conditions, in a random order so that those reached represent the rest."""
-    design = request.design
-    order = np.random.default_rng(0).permutation(len(design.conditions))
-    turns = ((r, design.conditions[i]) for r in range(1, _PILOT_REPLICATIONS + 1) for i in order)
-    warm_up(design)
-    found: dict[str, Results] = {}
-    deadline = time.perf_counter() + budget
-    with threadpool_limits(1):
-        for number, condition in turns:
-            started = time.process_time()
-            rows = replicate(design, condition, number)
-            seconds = time.process_time() - started
-            work = request.manifest.planned(condition.id)._replace(replications=range(number))
-            earlier = [found[condition.id]] if condition.id in found else []
-            latest = Results.from_rows(work, rows, seconds, {})
-            found[condition.id] = concatenated(work, [*earlier, latest])
-            if time.perf_counter() > deadline:
-                break
-    return found
-
-
-def _cost(results: Results, planned: int) -> tuple[float, float]:
-    """Seconds and bytes per replication."""
-    count = len(results.work.replications)
-    tables = [table for table in results.tables.values() if table.num_rows]
+def _bytes(turns: list[Turn], seconds: float, planned: int) -> float:
+    """What one replication of a condition adds to the disk."""
+    rows = defaultdict(list)
+    for turn in turns:
+        for name, new in turn.rows.items():
+            rows[name] += new
+    tables = [pa.Table.from_pylist(rows[name], arrow_schema(name)) for name in rows if rows[name]]
     # Estimates hardly compress, while labels and repeated values almost vanish.
     numbers = sum(
         pc.count_distinct(
@@ -178,6 +188,6 @@ def _cost(results: Results, planned: int) -> tuple[float, float]:
         if column.type in (pa.float64(), pa.list_(pa.float64()))
     )
     footers = sum(len(parquet_bytes(table.slice(0, 1))) for table in tables)
-    seconds = results.seconds / count
+    numbers += sum(turn.draws_left_out for turn in turns)
     batches = min(planned, _BATCHES, 3 + seconds * planned / SHORTEST_BATCH)
-    return seconds, 8 * numbers / count + footers * batches / planned
+    return 8 * numbers / len(turns) + footers * batches / planned

@@ -10,10 +10,10 @@ import pytest
 import mlca
 import simstudy
 from simstudy import StudyError
-from simstudy.analysis.planning import check
+from simstudy.analysis.planning import pilot
 from simstudy.execute import driver, task
 from simstudy.execute.pool import InProcessPool
-from simstudy.replicate import replicate
+from simstudy.replicate import replicate, run
 from tests.simstudy.studies import Clock, assert_same, plain, run_here, small, with_outcome
 
 FAILS_ON_A_FLAG = """
@@ -145,13 +145,12 @@ def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, m
 
 
 def test_check_predicts_the_cost_and_the_error(tmp_path, monkeypatch):
-    def paced(*arguments):
-        clock.now += 0.01
-        return replicate(*arguments)
+    def paced(*arguments, work=run._run):
+        clock.now += 0.005
+        return work(*arguments)
 
-    clock = Clock(monkeypatch, check, driver, task)
-    monkeypatch.setattr(check, "replicate", paced)
-    monkeypatch.setattr("simstudy.replicate.replicate", paced)
+    clock = Clock(monkeypatch, pilot, driver, task)
+    monkeypatch.setattr(run, "_run", paced)
     design = small(replications=100)
     checked = simstudy.check(design)
     store = run_here(design, tmp_path)
