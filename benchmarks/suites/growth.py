@@ -62,6 +62,10 @@ def occasions(scale: int, seed: int) -> Problem:
     return errors.panel(seed, 1000, 3 * scale, 5, 2, 3)
 
 
+def moving_occasions(scale: int, seed: int) -> Problem:
+    return errors.panel(seed, 1000, 3 * scale, 5, 2, 2, covariates=1)
+
+
 def fitting(make: Maker) -> Case:
     def case(scale: int, seed: int, folder: Path) -> Work:
         problem = make(scale, seed)
@@ -200,6 +204,7 @@ MODELS_AND_DESIGNS = {
     "transitions; **2,000** persons": fitting(PERSONS),
     "transitions with a covariate; **2,000** persons": fitting(MOVING),
     "transitions; **3** occasions": fitting(occasions),
+    "transitions with a covariate; **3** occasions": fitting(moving_occasions),
 }
 STEPWISE = {
     **{
@@ -247,6 +252,7 @@ METHODS = {
         for name in ("summary", "transitions", "common_paths", "posteriors", "stationarity_test")
         for size, make in {"**2,000** persons": MOVING, "**3** occasions": occasions}.items()
     },
+    "`transitions`, with a covariate; **3** occasions": method(moving_occasions, "transitions"),
     "`save`; model 2, **100** clusters": using(NORMAL, mlca.Fit.save, "fit.json"),
     "`save_tables`; **6** items": using(ITEMS, mlca.save_tables, "tables.docx"),
     "`save_tables`; **3** occasions": using(occasions, mlca.save_tables, "tables.tex"),
@@ -290,7 +296,7 @@ STUDIES = {
         "three-step-transitions", "n"
     ),
     "a replication of informative-sampling; **120** clusters": running(
-        "informative-sampling", "clusters", sampling={"persons": {"class": [1, 2]}}
+        "informative-sampling", "clusters", sampling={"strata": "region", "persons": {"y1": [1, 2]}}
     ),
 }
 SHAPES: dict[str, Case] = MODELS_AND_DESIGNS | STEPWISE | METHODS | FILES | STUDIES

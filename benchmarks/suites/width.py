@@ -48,7 +48,7 @@ def in_this_process(*arguments: str | Path) -> None:
     """Run a command without its start-up, which would hide how its work grows."""
     from simstudy.cli import app
 
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         app(list(map(str, arguments)), standalone_mode=False)
 
 

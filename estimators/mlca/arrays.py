@@ -1,5 +1,6 @@
 """Array types and small numerical helpers."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ Seed = int | np.random.SeedSequence | np.random.Generator
 
 # Stands in for a probability of zero, so that logits and their differences stay finite.
 SMALLEST = 1e-300
+# NumPy sums a longer axis in another order.
+_SHORT_AXIS, _MANY_VALUES = 8, 1000
 
 
 def finite_log(values: Floats) -> Floats:
@@ -20,8 +23,15 @@ def finite_log(values: Floats) -> Floats:
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:
     """Log probabilities along this axis."""
-    shifted = logits - logits.max(axis=axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    shifted = logits - _reduced(np.maximum, logits, axis)
+    return shifted - np.log(_reduced(np.add, np.exp(shifted), axis))
+
+
+def _reduced(operation: np.ufunc, values: Floats, axis: int) -> Floats:
+    """NumPy is slow along a short last axis. Going column by column gives the same digits."""
+    if axis != -1 or not 0 < values.shape[-1] < _SHORT_AXIS or values.size < _MANY_VALUES:
+        return operation.reduce(values, axis, keepdims=True)
+    return reduce(operation, np.moveaxis(values, -1, 0))[..., None]
 
 
 def softmax(logits: Floats) -> Floats:

@@ -145,31 +145,37 @@ def _nodes(model: Model) -> tuple[Floats, Floats]:
 def _chains(
     parameters: Parameters, persons: Histories
 ) -> Iterator[tuple[slice, int, Floats, Floats]]:
-    """For some rows and one class at a time: the (rows, nodes, T) share of persons who start in
-    each status, and the (steps, rows, nodes, T, T) transitions.
+    """For some rows and one class at a time: the (T, nodes, rows) share of persons who start in
+    each status, and the (steps, T, T, nodes, rows) transitions.
+
+    The rows come last, so that sums over the few statuses run along whole columns.
     """
     model = parameters.model
     nodes, weights = _nodes(model)
     effects = np.ones((model.occasions, 1, model.classes))
     if model.intercept_dimensions:
         effects = softmax(nodes @ roots_by_occasion(parameters.arrays).swapaxes(-1, -2))
+    effects = effects.swapaxes(1, 2)[..., None]
     slopes = combined_slopes(parameters.arrays)
+    by_group = np.moveaxis(parameters.transition_logits, 1, -1)
     at_once = _VALUES_AT_ONCE // (effects.size * model.classes) + 1
     for start in range(0, len(persons.shares), at_once):
         some = persons.take(rows := slice(start, start + at_once))
         in_class = averaging.cluster_class_probabilities(parameters, some.clusters).T * some.shares
-        # (M, steps, rows, T, T); a stationary model's one matrix and slopes serve every step.
-        logits = parameters.transition_logits.take(some.groups, axis=1).swapaxes(1, 2)
-        logits = logits + np.einsum("tosc,rtc->tros", slopes, some.steps)
+        # (M, steps, T, T, rows); a stationary model's one matrix and slopes serve every step.
+        steps = np.ascontiguousarray(some.steps.transpose(1, 2, 0))
+        logits = by_group.take(some.groups, axis=-1) + slopes @ steps[:, None]
         for unit_class, shares in enumerate(in_class):
-            first = softmax(averaging.class_logits(parameters, some.first, unit_class))
-            first = _normalised(first[:, None] * effects[0]) * np.outer(shares, weights)[..., None]
-            moves = softmax(logits[unit_class])[:, :, None] * effects[1:, None, :, None]
-            yield rows, unit_class, first, _normalised(moves)
+            first = averaging.class_logits(parameters, some.first, unit_class).T
+            first = _probabilities(first, effects[0]) * np.outer(weights, shares)
+            yield rows, unit_class, first, _probabilities(logits[unit_class], effects[1:, None])
 
 
-def _normalised(values: Floats) -> Floats:
-    return values / (np.einsum("...s->...", values)[..., None] + SMALLEST)
+def _probabilities(logits: Floats, effects: Floats) -> Floats:
+    """(..., T, nodes, rows) from `logits` (..., T, rows) and the odds that each node adds."""
+    odds = np.exp(logits - logits.max(axis=-2, keepdims=True))[..., None, :] * effects
+    odds /= odds.sum(axis=-3, keepdims=True) + SMALLEST
+    return odds
 
 
 def _summed(persons: Histories, sets: Integers, count: int, parameters: Parameters) -> Floats:
@@ -177,14 +183,15 @@ def _summed(persons: Histories, sets: Integers, count: int, parameters: Paramete
     shape = (model.unit_classes, model.occasions - 1, model.classes, model.classes)
     sums = np.zeros((2, count, *shape))
     for rows, unit_class, shares, moves in _chains(parameters, persons):
-        own = np.empty((2, len(shares), *shape[1:]))
-        own[1] = np.einsum("rq,trqos->rtos", shares.sum(axis=-1), moves)
         origins = [shares]
         for matrices in moves[:-1]:
-            origins.append(np.einsum("rqo,rqos->rqs", origins[-1], matrices))
-        own[0] = np.einsum("trqo,trqos->rtos", origins, moves)
-        for each in np.unique(sets[rows]):
-            sums[:, each, unit_class] += own[:, sets[rows] == each].sum(axis=1)
+            origins.append(np.einsum("oqr,osqr->sqr", origins[-1], matrices))
+        made = np.einsum("toqr,tosqr->tosr", origins, moves)
+        possible = np.einsum("qr,tosqr->tosr", shares.sum(axis=0), moves)
+        present, own = np.unique(sets[rows], return_inverse=True)
+        members = np.eye(len(present))[:, own]
+        for total, flows in zip(sums, (made, possible), strict=True):
+            total[present, unit_class] += np.tensordot(members, flows, (1, 3))
     return sums
 
 
@@ -192,8 +199,8 @@ def path_shares(fit: Estimate, paths: Sequence[Integers]) -> Floats:
     """The share of the fit's persons that the model expects on each path."""
     statuses, total = np.transpose(paths), np.zeros(len(paths))
     for _, _, first, moves in _chains(fit.parameters, histories(fit)):
-        shares = first[..., statuses[0]]
+        shares = first[statuses[0]]
         for matrices, origins, destinations in zip(moves, statuses, statuses[1:], strict=False):
-            shares = shares * matrices[..., origins, destinations]
-        total += shares.sum(axis=(0, 1))
+            shares = shares * matrices[origins, destinations]
+        total += shares.sum(axis=(1, 2))
     return total
