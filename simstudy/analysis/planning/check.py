@@ -17,6 +17,7 @@ from simstudy.analysis.planning.pilot import Pilot, Turn
 from simstudy.analysis.populations import separation
 from simstudy.execute.planner import SHORTEST_BATCH
 from simstudy.execute.request import make_request, require_seconds
+from simstudy.replicate.context import Rows
 from simstudy.store.progress import duration
 from simstudy.store.writer import parquet_bytes
 from simstudy.variables import arrow_schema
@@ -173,7 +174,7 @@ def check(
 
 def _bytes(turns: list[Turn], seconds: float, planned: int) -> float:
     """What one replication of a condition adds to the disk."""
-    rows = defaultdict(list)
+    rows: Rows = defaultdict(list)
     for turn in turns:
         for name, new in turn.rows.items():
             rows[name] += new

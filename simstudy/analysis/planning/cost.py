@@ -37,7 +37,8 @@ class CostModel:
 
     def __init__(self, conditions: Sequence[Condition]) -> None:
         persons = [each.population.sizes.n if each.population.sizes else 0 for each in conditions]
-        sizes = np.log([np.add(persons, _FIXED_PERSONS), list(map(_models_size, conditions))]).T
+        models = [_models_size(each) for each in conditions]
+        sizes = np.log(np.column_stack([np.add(persons, _FIXED_PERSONS), models]))
         levels = pd.DataFrame([each.factors for each in conditions]).astype(str)
         dummies = [pd.get_dummies(levels[name]).to_numpy(float) for name in levels]
         terms = np.column_stack([_POWER_SD * sizes, *(_LEVEL_SD * each for each in dummies)])

@@ -1,11 +1,13 @@
 """Work that is cut off when its time is up, wherever it has got to."""
 
 import ctypes
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from threading import Thread
+from traceback import walk_stack
 
 from numba.core import event
 
@@ -72,7 +74,18 @@ def within(seconds: float, work: Callable[[], None]) -> None:
 
 
 def _interrupt(thread: Thread) -> None:
+    # Half an import would leave that package broken for the rest of the session.
+    while _importing(thread):
+        thread.join(_POLL)
+    if not thread.is_alive():
+        return
     # A signal would reach only the main thread, and there is none for this on Windows.
     identity = ctypes.c_ulong(thread.ident or 0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(TimeUp))
     thread.join(_GRACE)
+
+
+def _importing(thread: Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    stack = walk_stack(frame) if frame else ()
+    return any("importlib._bootstrap" in each.f_code.co_filename for each, _ in stack)

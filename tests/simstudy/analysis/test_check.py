@@ -1,7 +1,9 @@
 """The pilot of `check`: its deadline, and its estimate on costs that are known."""
 
+import sys
 import threading
 import time
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -29,6 +31,13 @@ def test_work_is_cut_off_even_if_it_catches_every_error():
     for thread in set(threading.enumerate()) - threads:
         thread.join(5)
         assert not thread.is_alive()
+
+
+def test_an_import_is_not_cut_in_half(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text("import time\ntime.sleep(0.5)\nWHOLE = True\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    within(0.3, lambda: import_module("slow_to_import"))
+    assert sys.modules.pop("slow_to_import").WHOLE
 
 
 def test_an_error_in_the_work_reaches_the_caller():
