@@ -11,7 +11,7 @@ class Settings:
     full: bool = False
     seed: int = 0
     beside: Path | None = None
-    shapes: int = 16
+    shapes: int = 12
 
     def count(self, brief: int, full: int) -> int:
         return full if self.full else brief

@@ -20,8 +20,9 @@ from benchmarks.tables import Cases, Comparison, beside, fastest, hits
 from benchmarks.timing import Absent, Timing, median_of
 
 MODES = (r.polca_parallel(STARTS), r.glca(STARTS), r.K_MEANS)
-# A quick peer is called until it has used this many seconds, since R's clock is coarse.
-ENOUGH = 0.4
+# A peer is called until it has used so many seconds: R's clock is coarse, and one that makes a
+# single start needs several to have a fair chance of the maximum.
+ENOUGH, ENOUGH_ALONE, LIMIT = 0.4, 2.0, 15.0
 
 
 def cases(settings: Settings) -> Cases:
@@ -88,9 +89,10 @@ def fastest_peer(problem: Problem, best: float, settings: Settings) -> Timing:
         to_beat = min(
             (each.seconds for each in timings if hits(each.maxima, best)), default=math.inf
         )
-        limit = settings.limit(min(to_beat + ENOUGH, 20))
+        limit = settings.limit(min(to_beat + ENOUGH, LIMIT))
+        enough = min(to_beat, ENOUGH if mode.starts == STARTS else ENOUGH_ALONE)
         with suppress(Absent):
-            one = r.run(mode, problem, settings, calls=STARTS, enough=ENOUGH, limit=limit)
+            one = r.run(mode, problem, settings, calls=STARTS, enough=enough, limit=limit)
             timings.append(r.twenty_starts(one, mode))
     if not timings:
         raise Absent("no peer that fits this model is installed")

@@ -67,8 +67,9 @@ def separating_columns(problem: Problem, parameters: Parameters, adaptive: Point
     }
     if not any(roles.values()):
         return found
-    moved = np.abs(runaway_directions(problem, parameters, adaptive)).sum(axis=0)
-    arrays = split_vector(moved, parameters.shapes)
+    if not len(directions := runaway_directions(problem, parameters, adaptive)):
+        return found
+    arrays = split_vector(np.abs(directions).sum(axis=0), parameters.shapes)
     for array, names in roles.items():
         columns = enumerate(parameters.variables.columns(names))
         found += [name for column, name in columns if arrays[array][..., column].any()]

@@ -16,10 +16,11 @@ from mlca.engine.derivatives import unit_scores
 from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import EVERY_BLOCK, KernelOutputs
 from mlca.engine.item_scores import has_closed_form
+from mlca.engine.optimiser import StoppingRule
 from mlca.engine.posteriors import posterior_at
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.grids import PosteriorPrecision
-from mlca.engine.quadrature.rules import Grid, Points
+from mlca.engine.quadrature.rules import ORIGIN, Grid, Points
 from mlca.engine.simd import arena
 from tests import naive
 
@@ -223,6 +224,20 @@ def test_without_cluster_variation_every_model_is_model_1(name, seed):
 def test_weights_and_frequencies(options):
     parameters, data = naive.random_case(1, Model(2, covariates=("x",)), continuous=1, **options)
     assert engine_loglik(parameters, data) == pytest.approx(naive.loglik(parameters, data))
+
+
+@pytest.mark.parametrize("name", ["1, covariates", "4, common slopes", "4, free slopes"])
+def test_steep_slopes_match_the_plain_likelihood_whatever_the_other_lanes_hold(name):
+    parameters, data = naive.random_case(3, MODELS[name])
+    problem = Problem(data, parameters.model)
+    points = np.tile(problem.point(parameters), (4, 1))
+    slopes = problem.parameterisation.coordinates_of("class_slopes")
+    points[:, slopes] *= np.array([[0.1], [10], [30], [3000]])
+    once = StoppingRule(em_steps=0, tolerance=0.0, evaluations=1)
+    together = problem.maximise(ORIGIN, points, once).logliks
+    for point, loglik in zip(points, together, strict=True):
+        assert loglik == problem.maximise(ORIGIN, point[None], once).logliks[0]
+        assert loglik == pytest.approx(naive.loglik(problem.parameters(point), data), abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["1", "3", "4"])
