@@ -160,7 +160,7 @@ def searching(scale: int, seed: int, folder: Path) -> Work:
     slope = {"covariates": {"x": {}}, "class_slopes": {"x": [0.3]}}
     document = {"population": {"classes": 2, "items": 5, "n": 200} | slope, "fit": {"starts": 8}}
     options = {"find": "n", "power": 0.8, "covariate": "x", "replications": 10 * scale}
-    return lambda: simstudy.sample_size(document, fresh(folder), workers=1, quiet=True, **options)
+    return lambda: simstudy.sample_size(document, fresh(folder), workers=0, quiet=True, **options)
 
 
 def exporting(scale: int, seed: int, folder: Path) -> Work:

@@ -14,6 +14,7 @@ import mlca
 from simstudy.errors import StudyError
 from simstudy.execute.display import progress_display
 from simstudy.execute.driver import drive
+from simstudy.execute.keeping import local_workers
 from simstudy.execute.planner import LONGEST_BATCH, Planner
 from simstudy.execute.pool import InProcessPool, Pool
 from simstudy.execute.request import (
@@ -187,7 +188,6 @@ def _pool(
     if workers == 0:
         return nullcontext(InProcessPool())
     from simstudy.execute.dask_pool import scheduler_pool
-    from simstudy.execute.local import local_pool
 
     if scheduler is not None:
         return scheduler_pool(scheduler)
@@ -195,7 +195,7 @@ def _pool(
         from simstudy.execute.jobs import job_pool
 
         return job_pool(settings, template.folder, run_scratch(template.folder, template.run))
-    return local_pool(min(workers or mlca.usable_cores(), planner.replications))
+    return local_workers(min(workers or mlca.usable_cores(), planner.replications))
 
 
 def _with_heartbeat(record: RunRecord, show: Callable[[int], None]) -> Callable[[int], None]:

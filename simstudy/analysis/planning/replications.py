@@ -17,6 +17,7 @@ from simstudy.analysis.testing import rejection
 from simstudy.design.load import load_design
 from simstudy.design.schema import MAX_REPLICATIONS
 from simstudy.errors import StudyError
+from simstudy.execute.keeping import keeping_workers
 from simstudy.execute.request import is_study, require_count
 from simstudy.execute.run import run
 from simstudy.messages import warn
@@ -35,6 +36,7 @@ _LEAST_FOR_AN_ERROR = 20
 _MOST_GROWTH = 4
 
 
+@keeping_workers()
 def run_until(
     design: Any,
     out: str | PathLike[str] | None = None,

@@ -25,6 +25,7 @@ from simstudy.analysis.study import Study
 from simstudy.analysis.testing import checked_alpha, stored_tests
 from simstudy.design.load import DesignSource, load_design
 from simstudy.errors import StudyError
+from simstudy.execute.keeping import keeping_workers
 from simstudy.execute.request import is_study, require_count
 from simstudy.execute.run import run
 from simstudy.messages import warn
@@ -40,6 +41,7 @@ _MCSE = 0.02
 _CURVE_POINTS = 41
 
 
+@keeping_workers()
 def sample_size(
     design: "DesignSource | mlca.Fit",
     out: str | PathLike[str],
