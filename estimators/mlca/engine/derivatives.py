@@ -18,7 +18,7 @@ from mlca.threads import in_order
 # A batch of scores should fit the cache, yet outweigh the sum of products that it is added to.
 _SCORES_AT_ONCE, _FEWEST_UNITS = 200_000, 1024
 # So few take the kernels less time than NumPy needs to set up their closed form.
-_FEW_SCORES = 20_000
+_FEW_SCORES = 12_000
 # Fewer cycles than this do not pay for starting a thread.
 _WORK_PER_THREAD = 5e6
 

@@ -1,7 +1,8 @@
 """Every estimand with its standard error and interval."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -30,9 +31,17 @@ class Estimates(NamedTuple):
         import pandas as pd
 
         columns = self._asdict()
-        names = columns.pop("estimands")
-        index = pd.Index([name.name for name in names], name="parameter")
-        return pd.DataFrame({"kind": [name.kind for name in names], **columns}, index=index)
+        names, kinds = _labels(tuple(columns.pop("estimands")))
+        return pd.DataFrame({"kind": kinds, **columns}, index=names.copy())
+
+
+@lru_cache(maxsize=16)
+def _labels(estimands: tuple[Estimand, ...]) -> tuple["pd.Index", Any]:
+    """Their names and kinds, which take pandas as long to convert as a small table's errors."""
+    import pandas as pd
+
+    names = pd.Index([each.name for each in estimands], name="parameter")
+    return names, pd.Series([each.kind for each in estimands]).array
 
 
 def estimates(
