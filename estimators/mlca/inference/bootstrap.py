@@ -21,11 +21,13 @@ from mlca.vocabulary import MAX_DRAWS
 _TIE = 1e-6
 # How far a longer search may move a draw: a share of the statistic, and a constant. What it gains
 # grows with the draws' own size, and a decision is close only where the statistic is of that size.
-_MARGINS = {GLANCE: (0.3, 2.0), LOOK: (0.12, 1.0)}
-# The null starts from the values that made the draw, and has less to gain.
-_NULL_SHARE = 0.5
-# A statistic is out of reach once it lies so many SDs above the largest of so many draws.
-_FAR_SDS, _FAR_DRAWS, _LEAST_SD = 5.0, 20, 2.0
+# A glance can miss a rare maximum that doubles the draw. The null starts from the values that made
+# the draw, and gains only if it has a class to spare.
+_ALTERNATIVE_MARGINS = {GLANCE: (0.6, 2.0), LOOK: (0.12, 1.0)}
+_NULL_MARGINS = {GLANCE: (0.15, 4.0), LOOK: (0.06, 1.0)}
+# A statistic is out of reach of so many draws if it exceeds the largest by so many of their SDs,
+# and by this factor.
+_FAR_DRAWS, _FAR_SDS, _LEAST_SD, _FAR_FACTOR = 20, 5.0, 2.0, 1.5
 
 
 class Draw(NamedTuple):
@@ -160,13 +162,14 @@ def _searched(small: Refit, large: Refit, statistic: float, defer: bool) -> Draw
             return Draw(value)
         draw = Draw(value, rough=min(small.depth, large.depth) < FULL)
         # A better null can only lower the ratio, and a better alternative only raise it.
-        in_doubt, weight = (small, _NULL_SHARE) if value >= statistic - _TIE else (large, 1.0)
+        exceeds = value >= statistic - _TIE
+        in_doubt, margins = (small, _NULL_MARGINS) if exceeds else (large, _ALTERNATIVE_MARGINS)
         if in_doubt.depth == FULL or statistic <= _TIE:
             return draw
-        share, constant = _MARGINS[in_doubt.depth]
-        if abs(value - statistic) > weight * (share * max(value, statistic) + constant):
+        share, constant = margins[in_doubt.depth]
+        if abs(value - statistic) > share * max(value, statistic) + constant:
             return draw
-        if defer and in_doubt is large:
+        if defer and not exceeds:
             return draw._replace(doubtful=True)
         in_doubt.deepen()
 
@@ -252,7 +255,7 @@ def _decided(so_far: BootstrapTest, planned: int, doubtful: int, alpha: float) -
     least, total = 1 + so_far.exceedances, 1 + so_far.draws + remaining
     if least / total > alpha or (least + remaining + doubtful) / total <= alpha:
         return True
-    return not doubtful and _out_of_reach(so_far, alpha)
+    return _out_of_reach(so_far, alpha)
 
 
 def _out_of_reach(so_far: BootstrapTest, alpha: float) -> bool:
@@ -260,4 +263,5 @@ def _out_of_reach(so_far: BootstrapTest, alpha: float) -> bool:
     if so_far.draws < _FAR_DRAWS or so_far.p_value >= alpha:
         return False
     spread = max(float(np.nanstd(so_far.statistics, ddof=1)), _LEAST_SD)
-    return bool(so_far.statistic > np.nanmax(so_far.statistics) + _FAR_SDS * spread)
+    largest = float(np.nanmax(so_far.statistics))
+    return so_far.statistic > max(largest + _FAR_SDS * spread, _FAR_FACTOR * largest)
