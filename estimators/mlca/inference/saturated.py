@@ -52,7 +52,8 @@ class _Table:
         """Each pattern's expected count, and the factor by which EM would enlarge each cell."""
         self.work += len(self.cell) + _OVERHEAD
         totals = np.bincount(self.pattern, expected.take(self.cell)) + SMALLEST
-        return totals, np.bincount(self.cell, (self.counts / totals).take(self.pattern))
+        gains = np.bincount(self.cell, (self.counts / totals).take(self.pattern))
+        return totals.astype(np.float64, copy=False), gains.astype(np.float64, copy=False)
 
     def is_solved(self, expected: Floats, gains: Floats) -> bool:
         """Judged as if the cells held just as many persons as the sample."""
