@@ -72,7 +72,7 @@ def describe(shape: Shape, classes: int) -> str:
         and f"{shape.cluster_classes} classes of clusters of {shape.cluster_size}",
         shape.missing and f"{shape.missing:.0%} missing",
     )
-    return ", ".join(filter(None, features))
+    return ", ".join(str(feature) for feature in features if feature)
 
 
 def compare(problem: Problem, settings: Settings) -> Comparison:
