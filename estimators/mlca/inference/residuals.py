@@ -7,7 +7,7 @@ import numpy as np
 
 from mlca.arrays import Floats, Integers, softmax
 from mlca.data.dataset import Dataset
-from mlca.engine.quadrature.rules import even_axis
+from mlca.engine.quadrature.nodes import even_steps
 from mlca.errors import ModelError
 from mlca.estimation.record import Estimate
 from mlca.inference.averaging import class_logits
@@ -194,8 +194,8 @@ def _within(
     logits = class_logits(parameters, data.design(model.class_covariates), node.cluster_class)
     factor, weights = effects[:, -1:], np.ones(1)
     if model.person_factor:
-        points, logs = even_axis(_FACTOR_POINTS, _FACTOR_REACH)
-        factor, weights = factor + points, softmax(logs)
+        points, logs = even_steps(_FACTOR_POINTS, _FACTOR_REACH)
+        factor, weights = factor + points[:, 0], softmax(logs)
     states = States(np.full(len(weights), node.cluster_class), factor)
     shares = softmax(logits + effects[:, :-1])[:, None] * weights[:, None]
     return shares, Conditional(parameters, data, states)

@@ -15,7 +15,7 @@ from mlca.data.derived import Derived
 from mlca.data.occasions.arrangement import Arrangement
 from mlca.disk import SAVED_FIT, writing
 from mlca.engine import ENGINE_VERSION
-from mlca.engine.quadrature.rules import MAX_NODES, Points
+from mlca.engine.quadrature.rules import MAX_NODES, Points, count_nodes
 from mlca.engine.search import Search, SearchRecord
 from mlca.engine.simd.storage import WIDTH
 from mlca.errors import DataError, MlcaError, ModelError
@@ -227,7 +227,7 @@ def _estimate(document: dict[str, Any]) -> Estimate:
         raise ModelError("items and categories differ")
     if model.occasions != (len(variables.occasions) or 1):
         raise ModelError("the model's occasions and the variables' differ")
-    odd = min(points) < 1 or points.first % WIDTH or points.nodes(model.dimensions) > MAX_NODES
+    odd = min(points) < 1 or points.first % WIDTH or count_nodes(points, model) > MAX_NODES
     if odd and model.dimensions and document["loglik"] is not None:
         raise ModelError("impossible quadrature points")
     if (asked := document.get("errors_asked")) != "none":

@@ -98,7 +98,7 @@ def search_rule(problem: Problem, near: Floats) -> Quadrature:
 def own_rule(problem: Problem, point: Floats) -> Quadrature:
     """A rule that ranks this very point, however strong its effects."""
     grid = PosteriorPrecision(problem, point).padded_grid(RANKING_ERROR * search_error(problem))
-    adaptive = refinements(problem.model.dimensions)[0]
+    adaptive = refinements(problem.model)[0]
     return grid if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(adaptive) else adaptive
 
 
@@ -108,7 +108,7 @@ class RuleSequence:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.tolerance = quadrature_tolerance(problem.model.dimensions)
-        *self._adaptive, self._finest = refinements(problem.model.dimensions)
+        *self._adaptive, self._finest = refinements(problem.model)
         if problem.model.person_units:
             self._adaptive = []
         self._grid_error = self.tolerance
@@ -185,7 +185,7 @@ def rule_for_curvature(problem: Problem, point: Floats, adaptive: Points) -> Qua
     adaptive = Points(max(adaptive.first, least.first), max(adaptive.others, least.others))
     fine = _checked_grid(problem, point, posterior, error, adaptive) or adaptive
     # In many dimensions that is costly. The error of adaptive nodes is smooth, so fewer may do.
-    rules = [rule for rule in refinements(dimensions) if dimensions > 2 and rule >= least]
+    rules = [rule for rule in refinements(problem.model) if dimensions > 2 and rule >= least]
     cheap = [rule for rule in rules if 4 * problem.cycles(rule) < problem.cycles(fine)]
     loglik = problem.loglik(fine, point) if cheap else 0.0
     near = (rule for rule in cheap if abs(problem.loglik(rule, point) - loglik) < 2 * tolerance)

@@ -1,14 +1,22 @@
 """The two kinds of quadrature rule: a grid that clusters share, and nodes that follow each one."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import starmap
-from math import gamma, pi, prod
+from math import ceil, gamma, pi, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from mlca.arrays import Floats
+from mlca.arrays import Floats, log_softmax
 from mlca.engine.kernels.effects import Rule
+from mlca.engine.quadrature.nodes import (
+    NodeSet,
+    even_steps,
+    fifth_degree,
+    gauss_hermite,
+    lattice,
+    product,
+)
 from mlca.engine.simd.storage import WIDTH
 from mlca.model.specification import Model
 
@@ -17,7 +25,8 @@ _REFINEMENTS = ((8, 5), (16, 7), (24, 11), (32, 15), (48, 23), (64, 31), (96, 47
 # Evenly spaced adaptive rules, and how many of their standard deviations they reach to either side.
 _EVEN_REFINEMENTS = {(256, 159): 10, (768, 383): 20, (2304, 1151): 30}
 _REACH = {points: reach for rule, reach in _EVEN_REFINEMENTS.items() for points in rule}
-_SPARING_REFINEMENTS = ((8, 4), (16, 5), (24, 7), (32, 9), (48, 12))
+# A lattice needs so many times the nodes for each dimension beyond three.
+_LATTICE_GROWTH = 2.5
 _NO_WEIGHT = -1e30
 _NO_RULE = Rule(
     np.zeros((0, 0, WIDTH)), np.zeros((0, WIDTH)), np.zeros((0, WIDTH)), 1, False, False
@@ -25,7 +34,9 @@ _NO_RULE = Rule(
 
 
 class Points(NamedTuple):
-    """Gauss-Hermite points, adapted to each cluster: in the first dimension, and in each other."""
+    """Nodes adapted to each cluster, as fine as so many Gauss-Hermite points in the first dimension
+    and in each other. Where it can, a smaller set stands in for the product of the intercepts' axes.
+    """
 
     first: int
     others: int
@@ -33,8 +44,14 @@ class Points(NamedTuple):
     def counts(self, dimensions: int) -> tuple[int, ...]:
         return (self.first, *[self.others] * dimensions)[:dimensions]
 
-    def nodes(self, dimensions: int) -> int:
-        return prod(self.counts(dimensions))
+    def of_fifth_degree(self, intercepts: int) -> bool:
+        return self.others == 3 and intercepts > 1
+
+    def on_lattice(self, intercepts: int) -> bool:
+        return self.others > 3 and intercepts > 2
+
+    def lattice_size(self, intercepts: int) -> int:
+        return WIDTH * ceil(self.others**3 * _LATTICE_GROWTH ** (intercepts - 3) / WIDTH)
 
 
 class Grid(NamedTuple):
@@ -60,9 +77,15 @@ _THOROUGH = Points(32, 15)
 
 def count_nodes(quadrature: Quadrature, model: Model) -> float:
     """For a grid this is approximate, since its corners are cut off."""
-    rotated = model.intercept_dimensions if isinstance(quadrature, Grid) else 0
-    ball = (pi / 4) ** (rotated / 2) / gamma(rotated / 2 + 1)
-    return ball * prod(quadrature.counts(model.dimensions))
+    sizes, own = quadrature.counts(model.dimensions), model.intercept_dimensions
+    if isinstance(quadrature, Grid):
+        return (pi / 4) ** (own / 2) / gamma(own / 2 + 1) * prod(sizes)
+    factor_points = sizes[0] if model.has_factor else 1
+    if quadrature.on_lattice(own):
+        return factor_points * quadrature.lattice_size(own)
+    if quadrature.of_fifth_degree(own):
+        return factor_points * len(fifth_degree(own).log_weights)
+    return prod(sizes)
 
 
 def padded_for_lanes(quadrature: Quadrature, model: Model) -> Quadrature:
@@ -82,7 +105,7 @@ def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
         return quadrature
     if not model.dimensions:
         return Points(1, 1)
-    rules = refinements(model.dimensions)
+    rules = refinements(model)
     first, nodes = max(quadrature.points), count_nodes(quadrature, model)
     fine = (rule for rule in rules if rule.first >= first and count_nodes(rule, model) >= nodes)
     return next(fine, rules[-1])
@@ -90,15 +113,14 @@ def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
 
 def search_points(model: Model) -> Points:
     """The coarsest adaptive rule that ranks maxima well. Three points suit a normal posterior."""
-    points = {1: 5, 2: 4, 3: 4}.get(model.dimensions, 3)
+    points = 5 if model.dimensions == 1 else 3
     return Points(points, points)
 
 
-@cache
-def refinements(dimensions: int) -> tuple[Points, ...]:
+def refinements(model: Model) -> tuple[Points, ...]:
     """Ever finer adaptive rules, at least two, each with more points in every dimension."""
-    steps = _SPARING_REFINEMENTS if dimensions > 4 else (*_REFINEMENTS, *_EVEN_REFINEMENTS)
-    return tuple(rule for rule in starmap(Points, steps) if rule.nodes(dimensions) <= MAX_NODES)
+    rules = starmap(Points, (*_REFINEMENTS, *_EVEN_REFINEMENTS))
+    return tuple(rule for rule in rules if count_nodes(rule, model) <= MAX_NODES)
 
 
 def check_points(model: Model, coarse: Points) -> Points:
@@ -107,7 +129,7 @@ def check_points(model: Model, coarse: Points) -> Points:
     Where it is cheap, it reaches far out: two coarse rules can agree by both missing a second mode.
     """
     least = _THOROUGH if model.dimensions <= 2 else coarse
-    return next(rule for rule in refinements(model.dimensions) if rule > coarse and rule >= least)
+    return next(rule for rule in refinements(model) if rule > coarse and rule >= least)
 
 
 @lru_cache(maxsize=32)
@@ -118,56 +140,57 @@ def rule_for(
         return _NO_RULE
     sizes = quadrature.counts(dimensions)
     lanes = WIDTH if nodes_across_lanes else 1
-    reach = quadrature.reach if isinstance(quadrature, Grid) else 0.0
-    x, logs = np.empty((dimensions, *sizes)), np.zeros(sizes)
-    for d, size in enumerate(sizes):
-        along = (size, *[1] * (dimensions - 1 - d))
-        abscissae, log_weights = _axis(size, reach)
-        x[d] = abscissae.reshape(along)
-        logs = logs + log_weights.reshape(along)
-    x, logs = x.reshape(dimensions, -1), logs.ravel()
     if isinstance(quadrature, Grid):
-        # The corners are cut off, but every point of the item factor keeps the same nodes.
-        own = slice(int(has_factor), None)
-        kept = (x[own] ** 2).sum(axis=0) <= reach**2
-        x, logs = x[:, kept], logs[kept]
-        if quadrature.axes:
-            x[own] = np.transpose(quadrature.axes) @ x[own]
-    logs -= np.log(np.exp(logs).sum())
+        x, logs = _grid_nodes(quadrature, sizes, int(has_factor))
+    else:
+        x, logs, spread = _adaptive_nodes(quadrature, sizes, int(has_factor))
 
     def dealt(values: Floats, padding: float) -> Floats:
-        """(nodes a lane, ..., lanes), from (..., nodes)."""
-        flat = np.full((*values.shape[:-1], len(logs) + -len(logs) % lanes), padding)
-        flat[..., : len(logs)] = values
-        by_lane = flat.reshape(*values.shape[:-1], lanes, -1)
-        return np.ascontiguousarray(np.moveaxis(by_lane, -1, 0).repeat(WIDTH // lanes, axis=-1))
+        """(nodes a lane, ..., lanes), from (nodes, ...)."""
+        flat = np.full((len(logs) + -len(logs) % lanes, *values.shape[1:]), padding)
+        flat[: len(logs)] = values
+        by_lane = flat.reshape(lanes, -1, *values.shape[1:])
+        return np.ascontiguousarray(np.moveaxis(by_lane, 0, -1).repeat(WIDTH // lanes, axis=-1))
 
+    adaptive = isinstance(quadrature, Points)
     return Rule(
         abscissae=dealt(x, 0.0),
-        weights=_NO_RULE.weights if reach else dealt(np.exp(logs) / _spread(min(sizes)) ** 2, 0.0),
-        log_weights=dealt(logs + 0.5 * (x**2).sum(axis=0), _NO_WEIGHT),
+        weights=dealt(np.exp(logs) / spread**2, 0.0) if adaptive else _NO_RULE.weights,
+        log_weights=dealt(logs + 0.5 * (x**2).sum(axis=1), _NO_WEIGHT),
         factor_points=sizes[0] // lanes if has_factor else 1,
         nodes_across_lanes=nodes_across_lanes,
-        adaptive=not reach,
+        adaptive=adaptive,
     )
 
 
-@lru_cache(maxsize=256)
-def _axis(points: int, reach: float) -> tuple[Floats, Floats]:
-    """Abscissae, and the logarithms of weights against the normal density, up to a constant.
+def _grid_nodes(grid: Grid, sizes: tuple[int, ...], factors: int) -> NodeSet:
+    """The corners are cut off, but every point of the item factor keeps the same nodes."""
+    axes = [even_steps(size, grid.reach) for size in sizes]
+    x, logs = product(*axes[factors:])
+    kept = (x**2).sum(axis=1) <= grid.reach**2
+    x = x[kept] @ np.array(grid.axes) if grid.axes else x[kept]
+    return product(*axes[:factors], NodeSet(x, log_softmax(logs[kept])))
 
-    A huge variance makes the integrand nearly a step. Hermite's points crowd only as √n, so the
+
+def _adaptive_nodes(
+    points: Points, sizes: tuple[int, ...], factors: int
+) -> tuple[Floats, Floats, float]:
+    """Abscissae, log weights, and how much wider than the posterior they should be placed."""
+    own = len(sizes) - factors
+    axes = [_axis(size) for size in sizes]
+    if points.on_lattice(own):
+        # A lattice is wide by itself.
+        return *product(*axes[:factors], lattice(points.lattice_size(own), own)), 1.0
+    if points.of_fifth_degree(own):
+        axes[factors:] = [fifth_degree(own)]
+    return *product(*axes), _spread(min(sizes))
+
+
+def _axis(points: int) -> NodeSet:
+    """A huge variance makes the integrand nearly a step. Hermite's points crowd only as √n, so the
     finest adaptive rules are evenly spaced too, where the error falls exponentially in n.
     """
-    if reach := reach or _REACH.get(points, 0.0):
-        return even_axis(points, reach)
-    abscissae, weights = np.polynomial.hermite_e.hermegauss(points)
-    return abscissae, np.log(weights)
-
-
-def even_axis(points: int, reach: float) -> tuple[Floats, Floats]:
-    abscissae: Floats = np.arange(1.0 - points, points, 2.0) * (reach / points)
-    return abscissae, -0.5 * abscissae**2
+    return even_steps(points, _REACH[points]) if points in _REACH else gauss_hermite(points)
 
 
 def _spread(points: int) -> float:

@@ -9,12 +9,13 @@ from math import nan
 
 import numpy as np
 
-from mlca.arrays import Floats, log_softmax
+from mlca.arrays import Floats
 from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import KernelOutputs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.grids import PosteriorPrecision
-from mlca.engine.quadrature.rules import Points, even_axis, padded_for_lanes
+from mlca.engine.quadrature.nodes import even_steps
+from mlca.engine.quadrature.rules import Points, padded_for_lanes
 from mlca.model.specification import Model
 
 _MOST_SLICES = 5000
@@ -41,9 +42,9 @@ def loglik_of_all_modes(problem: Problem, point: Floats, others: int, error: flo
         return problem.loglik(whole, point)
     if slices > _MOST_SLICES or not problem.model.item_factor:
         return nan
-    places, log_weights = even_axis(slices, grid.reach)
+    places, log_weights = even_steps(slices, grid.reach)
     counts = problem.data.cluster_counts
-    terms = _sliced(problem, point, places, others) / counts + log_softmax(log_weights)[:, None]
+    terms = _sliced(problem, point, places[:, 0], others) / counts + log_weights[:, None]
     return float((counts * np.logaddexp.reduce(terms)).sum()) + problem.constant
 
 
