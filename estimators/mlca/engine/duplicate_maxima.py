@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlca.arrays import Flags, Floats, Integers
-from mlca.engine.optimiser import Runs
+from mlca.engine.optimiser import OUTRUN, Runs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.resolution import search_error
 from mlca.model.distance import class_features
@@ -18,7 +18,7 @@ RIVAL = 20.0
 _CLOSE, _OTHER_SIZE = 10.0, 0.03
 # Rare maxima this close to the best suggest that a better one is as rare.
 _NEAR = 3.0
-_SAME_ESTIMATES, _EFFECT_SCALE = 0.05, 2.0
+_SAME_ESTIMATES, _EFFECT_SCALE, _LOOSER_VARIANCES = 0.05, 2.0, 2.5
 
 
 def hits_on_best(problem: Problem, runs: Runs) -> Flags:
@@ -42,9 +42,10 @@ def rivalled_by_other_classes(problem: Problem, runs: Runs) -> bool:
     return bool(np.ptp(sizes, axis=0).max() > _OTHER_SIZE * problem.data.n)
 
 
-def rival_seen_once(values: Floats) -> bool:
+def rival_seen_once(runs: Runs) -> bool:
     """Whether one start alone has reached some value near the best, so that more may be unseen."""
-    near = np.sort(values[values > values.max() - _NEAR])
+    values = runs.values[runs.outcomes != OUTRUN]
+    near = np.sort(values[values > runs.values.max() - _NEAR])
     apart = np.diff(near, prepend=-np.inf, append=np.inf) > ROUGHLY_SAME
     return bool((apart[:-1] & apart[1:]).any())
 
@@ -72,6 +73,31 @@ def group_duplicates(problem: Problem, runs: Runs) -> tuple[Integers, Integers]:
     return np.array(leaders), sets
 
 
+class KnownMaxima:
+    """Points that were met before, and the maximum that each of them led to."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._features: list[Floats] = []
+        self._maxima = Runs.from_starts(np.empty((0, problem.parameterisation.size)))
+
+    def add(self, points: Floats, maxima: Runs) -> None:
+        if len(points):
+            self._features.extend(_label_free_features(self.problem, points))
+            self._maxima = self._maxima.joined(maxima)
+
+    def recall(self, runs: Runs) -> Flags:
+        """Move the runs that lie at a known point on to its maximum, and say which those are."""
+        if not self._features:
+            return np.zeros(len(runs.points), bool)
+        features = _label_free_features(self.problem, runs.points)
+        distances = np.abs(features[:, None] - np.array(self._features)).max(axis=2)
+        known = np.fmin.reduce(distances, axis=1) < _SAME_ESTIMATES
+        maxima = self._maxima.take(np.nanargmin(distances[known], axis=1))
+        runs.put(known, maxima._replace(evaluations=runs.evaluations[known]))
+        return known
+
+
 def _label_free_features(problem: Problem, points: Floats) -> Floats:
     """(starts, features) that are the same under any relabelling that the model allows."""
     model = problem.model
@@ -91,7 +117,9 @@ def _label_free_features(problem: Problem, points: Floats) -> Floats:
         root = found.intercept_root[starts, order]
         effects = []
         if model.intercept_dimensions:
-            effects.append(logit_spreads(root))
+            # A search's rule places unrestricted variances loosely, and no two maxima are that near.
+            looseness = _LOOSER_VARIANCES if model.intercept_dimensions > 1 else 1.0
+            features.append(np.arcsinh(logit_spreads(root)) / (_EFFECT_SCALE * looseness))
             effects.append(
                 logit_spreads(found.transition_root.swapaxes(1, 2)[starts, order].swapaxes(1, 2))
             )

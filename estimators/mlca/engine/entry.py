@@ -11,11 +11,11 @@ from mlca.engine import evaluation, optimiser
 from mlca.engine.evaluation import EVERY_BLOCK, KernelOutputs
 from mlca.engine.jit import entry
 from mlca.engine.kernels.block import NormalEffects
-from mlca.engine.optimiser import Runs, StoppingRule
+from mlca.engine.optimiser import NO_CURVATURE, Curvature, Runs, StoppingRule
 from mlca.engine.simd.arena import Arena, with_room
 from mlca.engine.workspace import KernelInputs
 
-_NO_RUNS = (StoppingRule(0, 0.0, 0), 0, Runs.from_starts(np.empty((0, 0))))
+_NO_RUNS = (StoppingRule(0, 0.0, 0), 0, NO_CURVATURE, Runs.from_starts(np.empty((0, 0))))
 _NO_POINTS = (np.empty((0, 0, 0)), EVERY_BLOCK, KernelOutputs(np.empty(0)))
 
 
@@ -24,11 +24,12 @@ def maximise(
     normal_effects: NormalEffects,
     stopping: StoppingRule,
     pairs: int,
+    known: Curvature,
     runs: Runs,
 ) -> None:
     """Maximise from each of `runs`, in place, with an L-BFGS memory of so many `pairs`."""
     variant = _variant(inputs, normal_effects)
-    with_room(variant, inputs, normal_effects, (stopping, pairs, runs), _NO_POINTS)
+    with_room(variant, inputs, normal_effects, (stopping, pairs, known, runs), _NO_POINTS)
 
 
 def evaluate_at(

@@ -8,6 +8,7 @@ import numpy as np
 from mlca.arrays import Floats
 from mlca.engine.duplicate_maxima import ROUGHLY_SAME, SAME_MAXIMUM, group_duplicates, logit_spreads
 from mlca.engine.heywood import at_the_floor, holding
+from mlca.engine.newton import curvature_for
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Runs, StoppingRule
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.resolution import (
@@ -25,6 +26,8 @@ FEW_STARTS = 4
 POLISH = StoppingRule(em_steps=0, tolerance=1e-9, evaluations=2000)
 _FINISH = StoppingRule(em_steps=0, tolerance=1e-8, evaluations=300)
 _TRIAL = _FINISH._replace(evaluations=60)
+# A rival is given up when so many steps at its pace would leave it this short of the best.
+_PATIENCE, _SHORT = 30.0, 0.05
 _USUAL_CANDIDATES, _MOST_CANDIDATES, _MOST_EXTENSIONS = 3, 10, 4
 # Log odds that vary this much over clusters are not followed on rules of more cycles than this.
 _ENDLESS_SD, _MOST_CYCLES = 10.0, 2e7
@@ -141,8 +144,10 @@ def _on_finer_rules(problem: Problem, start: Floats, to_beat: float) -> Solution
     while rules and not (solution and _diverging(problem, solution, rules[0])):
         rule, finer = rules
         # A long run is put off until the rule has proved good enough.
-        reached = problem.maximise(rule, point, _TRIAL, nodes_across_lanes=True)
-        may_still_gain = 0.0 if reached.outcomes[0] == CONVERGED else 11 * SAME_MAXIMUM
+        known = curvature_for(problem, point[0], rule)
+        trial = _TRIAL._replace(bar=to_beat - _SHORT, patience=_PATIENCE)
+        reached = problem.maximise(rule, point, trial, nodes_across_lanes=True, known=known)
+        may_still_gain = 11 * SAME_MAXIMUM if reached.outcomes[0] == EXHAUSTED else 0.0
         if reached.values[0] + may_still_gain < to_beat + SAME_MAXIMUM:
             return _solution(problem, reached, rule)
         solution = _solution(problem, reached, rule, finer)

@@ -22,6 +22,7 @@ FAILED     its value or its slope is not finite
 COLLAPSED  a coordinate, such as a log variance, is below its lowest allowed value
 CONVERGED  the gain, actual and predicted, was within the tolerance twice in a row
 EXHAUSTED  it has used its evaluations or, with `pause_if_slow`, made several slow steps in a row
+OUTRUN     at its recent pace, it would not reach the `bar` in time
 """
 
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ import numpy as np
 
 from mlca.arrays import Flags, Floats, Integers
 from mlca.engine.coordinates import Evaluation
-from mlca.engine.jit import inlined, kernel
+from mlca.engine.jit import inlined, kernel, signed
 from mlca.engine.kernels import covariance_steps
 from mlca.engine.kernels.block import NormalEffects
 from mlca.engine.kernels.correlated import Correlated
@@ -49,7 +50,7 @@ from mlca.engine.simd.lanes import (
 from mlca.engine.simd.storage import WIDTH, LaneArray, Lanes, Mask
 from mlca.engine.workspace import KernelInputs, assemble
 
-CONVERGED, EXHAUSTED, FAILED, COLLAPSED = range(4)
+CONVERGED, EXHAUSTED, OUTRUN, FAILED, COLLAPSED = range(5)
 # Armijo's constant: the share of its predicted gain that a step must make.
 _SUFFICIENT_GAIN = 1e-4
 # The most that one step may change the square root of a probability, and any other coordinate.
@@ -61,6 +62,10 @@ _ROUNDING = 1e-14
 # A step is slow if it gains less than this share of |log L|, less this allowance.
 _SLOW_SHARE, _SLOW_ALLOWANCE = 2e-7, 2e-2
 _MOST_SLOW_STEPS = 8
+# A start's pace is a running mean of its gains, in which the latest has this weight.
+_LATEST_GAIN = 0.3
+# No start is outrun before it has taken so many steps.
+_HEAD_START = 4
 # With a start in each lane, nodes may be this many posterior SDs off before a pass is repeated.
 _SEARCH_SLACK = 0.7
 
@@ -69,12 +74,25 @@ class StoppingRule(NamedTuple):
     """A start has converged when its gains, actual and predicted, stay below `tolerance`.
 
     It is exhausted after `evaluations` or, with `pause_if_slow`, once its gains are negligible.
+    It is outrun if `patience` more steps at its recent pace would leave it below the `bar`.
     """
 
     em_steps: int
     tolerance: float
     evaluations: int
     pause_if_slow: bool = False
+    bar: float = -np.inf
+    patience: float = 0.0
+
+
+class Curvature(NamedTuple):
+    """What every start begins by knowing: (pairs, coordinates) steps, and the gradient's falls."""
+
+    steps: Floats
+    changes: Floats
+
+
+NO_CURVATURE = Curvature(np.empty((0, 0)), np.empty((0, 0)))
 
 
 class Memory(NamedTuple):
@@ -118,6 +136,9 @@ class Runs(NamedTuple):
     def take(self, rows: slice | Integers) -> "Runs":
         return Runs._make([column[rows] for column in self])
 
+    def joined(self, others: "Runs") -> "Runs":
+        return Runs._make(np.concatenate(pair) for pair in zip(self, others, strict=True))
+
     def put(self, rows: Flags | Integers, runs: "Runs") -> None:
         for column, values in zip(self, runs, strict=True):
             column[rows] = values
@@ -130,13 +151,14 @@ def maximise(
     normal_effects: NormalEffects,
     stopping: StoppingRule,
     pairs: int,
+    known: Curvature,
     runs: Runs,
 ) -> None:
     """Maximise from each start. With the nodes across the lanes, starts take turns."""
     # A literal argument would make numba compile a second copy of the kernel that it goes to.
     first: Any = np.intp(0)
     model = assemble(inputs, arena, first > 0)
-    memory = _memory(arena, runs.points.shape[1], pairs)
+    memory = _memory(arena, runs.points.shape[1], pairs + len(known.steps))
     if not cleared(arena):
         return
     at, rule = model.at, model.nodes.rule
@@ -150,6 +172,7 @@ def maximise(
     value, kept_loglik = broadcast(0.0), broadcast(0.0)
     step, slope, stretch = broadcast(1.0), broadcast(0.0), broadcast(1.0)
     small_gains, slow_steps, recheck = broadcast(0.0), broadcast(0.0), broadcast(0.0)
+    pace = broadcast(0.0)
     next_start, newest = 0, 0
     while True:
         for lane in range(WIDTH):
@@ -157,6 +180,7 @@ def maximise(
             idle, unused = lane_of(start_of_lane, lane) < 0, lane_of(evaluations, lane) == 0
             if idle and (next_start < starts or unused):
                 _load(runs.points[min(next_start, starts - 1)], lane, at.point, memory)
+                _recall(known, lane, memory, signed(newest))
                 evaluations = with_lane(evaluations, lane, 0.0)
                 if next_start < starts:
                     start_of_lane = with_lane(start_of_lane, lane, next_start)
@@ -200,6 +224,7 @@ def maximise(
         if stopping.pause_if_slow:
             slow = maximum(gain, 0.0) < _SLOW_SHARE * abs(value) - _SLOW_ALLOWANCE
             slow_steps = where(slow & ~initial, slow_steps + 1.0, 0.0)
+        pace = where(initial, 0.0, pace + _LATEST_GAIN * (maximum(gain, 0.0) - pace))
         # A narrow rejection may only be due to moved nodes, so the accepted point is rechecked.
         recheck = where(~accepted & (abs(gain) < node_noise), 1.0, 0.0)
         evaluations += 1.0
@@ -213,7 +238,9 @@ def maximise(
 
         # Record the starts that have ended.
         exhausted = (evaluations >= stopping.evaluations) | (slow_steps >= _MOST_SLOW_STEPS)
-        outcome = where(exhausted, EXHAUSTED, -1.0)
+        behind = value + stopping.patience * pace < stopping.bar
+        outcome = where(behind & (evaluations > stopping.em_steps + _HEAD_START), OUTRUN, -1.0)
+        outcome = where(exhausted, EXHAUSTED, outcome)
         outcome = where(small_gains >= 2.0, CONVERGED, outcome)
         outcome = where(above_lowest < 0.0, COLLAPSED, outcome)
         outcome = where(abs(value) + abs(slope) < np.inf, outcome, FAILED)
@@ -252,6 +279,19 @@ def _load(start: Floats, lane: int, trial: LaneArray, memory: Memory) -> None:
         trial[i] = with_lane(trial[i], lane, start[i])
     for pair in range(len(memory.rho)):
         memory.rho[pair] = with_lane(memory.rho[pair], lane, 0.0)
+
+
+@kernel
+def _recall(known: Curvature, lane: int, memory: Memory, newest: int) -> None:
+    """Give a lane these pairs as its latest."""
+    for back in range(len(known.steps)):
+        pair, product = (newest - back) % len(memory.rho), 0.0
+        steps, changes = memory.steps[pair], memory.changes[pair]
+        for i in range(len(steps)):
+            steps[i] = with_lane(steps[i], lane, known.steps[back, i])
+            changes[i] = with_lane(changes[i], lane, known.changes[back, i])
+            product += known.steps[back, i] * known.changes[back, i]
+        memory.rho[pair] = with_lane(memory.rho[pair], lane, 1.0 / product)
 
 
 @kernel

@@ -12,7 +12,7 @@ from mlca.engine.coordinates import Coordinates
 from mlca.engine.entry import evaluate_at, maximise
 from mlca.engine.evaluation import EVERY_BLOCK, KernelOutputs
 from mlca.engine.layout import NO_CLUSTERS, Layout, Purpose, arrange
-from mlca.engine.optimiser import COLLAPSED, FAILED, Runs, StoppingRule
+from mlca.engine.optimiser import COLLAPSED, FAILED, NO_CURVATURE, Curvature, Runs, StoppingRule
 from mlca.engine.parameterisation import parameterisation_for
 from mlca.engine.quadrature.cost import cycles, summed_per_cluster
 from mlca.engine.quadrature.rules import ORIGIN, Quadrature, rule_for
@@ -187,6 +187,7 @@ class Problem:
         stopping: StoppingRule,
         threads: int = 1,
         nodes_across_lanes: bool = False,
+        known: Curvature = NO_CURVATURE,
     ) -> Runs:
         """Maximise from each start. One that fails, or whose variance collapses, ends at −∞."""
         n = len(starts)
@@ -195,7 +196,8 @@ class Problem:
         # A longer memory saves evaluations, and is worth its cost where they are slow.
         many_cells = len(inputs.layout.cell_count) > 20 * self.parameterisation.size
         pairs = 24 if many_cells or len(inputs.rule.log_weights) else 8
-        run = partial(maximise, inputs, self.normal_effects, stopping, pairs)
+        stopping = stopping._replace(bar=stopping.bar - self.constant)
+        run = partial(maximise, inputs, self.normal_effects, stopping, pairs, known)
         threads = min(threads, n if nodes_across_lanes else ceil(n / WIDTH))
         if threads == 1 or self.cycles(rule, nodes_across_lanes) < _WORK_FOR_THREADS:
             run(runs)

@@ -188,8 +188,7 @@ class _Rounds:
         while self.left:
             rounds = 1 if adapting else max(1, self.left // (4 * _ROUND))
             if self.ordering or self._class_in_doubt():
-                self._random(rounds * _RANDOM)
-                self._neighbours(rounds * _NEIGHBOURS)
+                self._random_and_neighbours(rounds * _RANDOM, rounds * _NEIGHBOURS)
             else:
                 self._random(rounds * _ROUND)
             if adapting and self._settled():
@@ -221,7 +220,7 @@ class _Rounds:
         # A person factor or a runaway term leaves long ridges, on which a start always ends alone.
         ridges = model.person_factor or model.direct or model.associated
         well_known = ridges and hits.sum() >= _MANY_HITS
-        if many_uses and not well_known and rival_seen_once(self.runs.values):
+        if many_uses and not well_known and rival_seen_once(self.runs):
             return False
         enough = _ENOUGH_WITH_EFFECTS if many_uses else _ENOUGH_STARTS
         return len(hits) >= enough and hits.sum() >= _ENOUGH_HITS and bool(hits[:-_ROUND].any())
@@ -230,18 +229,28 @@ class _Rounds:
         if count := min(count, self.left):
             self._add(self.stages.from_random(random_starts(self.problem, count, self.generator)))
 
-    def _neighbours(self, count: int) -> None:
+    def _random_and_neighbours(self, random: int, near: int) -> None:
+        stages, near = self.stages, min(near, self.left - random)
+        if near > 0 and self.problem.model.dimensions:
+            # They share one pass through the stages, in each of which lanes wait for the last.
+            shaped = stages.shaped(random_starts(self.problem, random, self.generator))
+            self._add(stages.from_shaped(np.vstack([self._neighbours(near), shaped])))
+            return
+        self._random(random)
+        if near > 0:
+            self._add(stages.from_shaped(self._neighbours(near)))
+
+    def _neighbours(self, count: int) -> Floats:
         """Of the few best maxima, since the best of all need not lie next to the best so far."""
-        if count := min(count, self.left):
-            problem, generator, values = self.problem, self.generator, self.runs.values
-            parents = self.runs.points[np.resize(distinct_maxima(values)[:_PARENTS], count)]
-            starts = neighbours(problem, parents, generator)
-            if self.ordering:
-                # A third keep their order, a third change it too, and a third change it alone.
-                turn = np.arange(count) % 3
-                starts[turn == 0] = parents[turn == 0]
-                starts[turn < 2] = in_other_orders(problem, starts[turn < 2], generator)
-            self._add(self.stages.from_shaped(starts))
+        problem, generator, values = self.problem, self.generator, self.runs.values
+        parents = self.runs.points[np.resize(distinct_maxima(values)[:_PARENTS], count)]
+        starts = neighbours(problem, parents, generator)
+        if self.ordering:
+            # A third keep their order, a third change it too, and a third change it alone.
+            turn = np.arange(count) % 3
+            starts[turn == 0] = parents[turn == 0]
+            starts[turn < 2] = in_other_orders(problem, starts[turn < 2], generator)
+        return starts
 
     def _from_free_transitions(self) -> None:
         """Without the rules the statuses are easy to find, and their flows suggest an order."""
@@ -269,9 +278,9 @@ class _Rounds:
 
     def _add(self, runs: Runs) -> None:
         if self.groups:
-            self.first_reached = _joined(self.first_reached, runs)
+            self.first_reached = self.first_reached.joined(runs)
             self._match(self.groups, runs)
-        self.runs = _joined(self.runs, runs)
+        self.runs = self.runs.joined(runs)
 
     def _match(self, groups: Groups, runs: Runs) -> None:
         """Renumber the classes of maxima that do not match, and maximise once more from there."""
@@ -295,7 +304,3 @@ class _Rounds:
             self.best_unmatched = runs.take(rows[:1])
         runs.values[rows] = -np.inf
         return rows, orders[unmatched]
-
-
-def _joined(first: Runs, second: Runs) -> Runs:
-    return Runs._make(np.concatenate(pair) for pair in zip(first, second, strict=True))

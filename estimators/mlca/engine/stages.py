@@ -3,9 +3,9 @@
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.engine.duplicate_maxima import RIVAL, group_duplicates
+from mlca.engine.duplicate_maxima import RIVAL, KnownMaxima, group_duplicates
 from mlca.engine.finishing import FEW_STARTS, POLISH
-from mlca.engine.optimiser import EXHAUSTED, Runs, StoppingRule
+from mlca.engine.optimiser import EXHAUSTED, OUTRUN, Runs, StoppingRule
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.cost import one_at_a_time_pays
 from mlca.engine.quadrature.resolution import (
@@ -23,6 +23,7 @@ from mlca.engine.quadrature.rules import (
     padded_for_lanes,
     search_points,
 )
+from mlca.engine.simd.storage import WIDTH
 
 _EM_STEPS, _MOST_RECHECKED, _MOST_SHARPENINGS = 4, 16, 4
 # Where the rough grid may mislead, one start in so many skips it. The number is odd, so that both
@@ -31,8 +32,11 @@ _SKIPPING = 3
 _SEARCH = StoppingRule(em_steps=0, tolerance=1e-4, evaluations=2000)
 _SHAPING = StoppingRule(_EM_STEPS, tolerance=0.0, evaluations=14)
 # These tolerances are loose, since the rules that they go with err by more.
-_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=60)
-_COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300)
+_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=60, patience=10.0)
+_COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300, patience=10.0)
+_OWN = _COARSE
+_APPROACH = 25
+_ROUGH_LEAD, _LEAD, _RECHECK = 4.0, 3.0, 2.0
 # On large data, starts within this share of the best log L may yet overtake it.
 _RIVAL_SHARE = 1e-5
 
@@ -43,19 +47,26 @@ class Stages:
     def __init__(self, problem: Problem, threads: int) -> None:
         self.problem, self.threads = problem, threads
         self._rule: Quadrature | None = None
-        self._best_rechecked = -np.inf
+        self._best = self._best_rough = -np.inf
+        self._misled = False
+        self._known = KnownMaxima(problem)
+        # A person factor's long ridges hide how far a start may yet climb.
+        self._lead = np.inf if problem.model.person_units else search_error(problem)
 
     def from_random(self, starts: Floats) -> Runs:
-        problem = self.problem
-        if not problem.model.dimensions:
+        if not self.problem.model.dimensions:
             return self._without_quadrature(starts, _EM_STEPS)
-        if problem.held is None:
-            # Random effects would otherwise be asked to explain the misfit of random classes.
-            shaped = problem.maximise(ORIGIN, starts, _SHAPING, self.threads)
-            points = problem.off_zero(shaped.points, persons=1.0)
-            competing = problem.model.person_factor and problem.model.classes > 1
-            starts = _in_turn(problem, starts, points) if competing else points
-        return self.from_shaped(starts)
+        return self.from_shaped(self.shaped(starts))
+
+    def shaped(self, starts: Floats) -> Floats:
+        """Normal effects would otherwise be asked to explain the misfit of random classes."""
+        problem = self.problem
+        if problem.held is not None:
+            return starts
+        shaped = problem.maximise(ORIGIN, starts, _SHAPING, self.threads)
+        points = problem.off_zero(shaped.points, persons=1.0)
+        competing = problem.model.person_factor and problem.model.classes > 1
+        return _in_turn(problem, starts, points) if competing else points
 
     def from_shaped(self, starts: Floats) -> Runs:
         """Maximise from points whose classes have taken shape, but may yet have far to go."""
@@ -64,28 +75,39 @@ class Stages:
             return self._without_quadrature(starts, 0)
         rough = rough_rule(problem)
         if rough is None:
-            adaptive = search_points(problem.model)
-            runs = problem.maximise(adaptive, starts, _COARSE, self.threads)
-            self._recheck(runs)
-            return runs
-        runs = problem.maximise(rough, starts, _ROUGH, self.threads)
-        if may_mislead(problem, rough, runs.points[runs.values.argmax()]):
+            return self._race(starts)
+        bar = self._best_rough - _ROUGH_LEAD * self._lead
+        stopping = _ROUGH._replace(bar=bar, evaluations=_APPROACH if self._misled else _ROUGH.evaluations)
+        runs = problem.maximise(rough, starts, stopping, self.threads)
+        self._misled = may_mislead(problem, rough, runs.points[runs.values.argmax()])
+        if self._misled:
             # Some starts begin again, and meet only the finer rule.
             again = slice(_SKIPPING - 1, None, _SKIPPING)
             runs.points[again] = starts[again]
             runs.values[again] = -np.inf
+            self._best_rough = -np.inf
+        else:
+            self._best_rough = max(self._best_rough, runs.values.max())
         leaders, sets = group_duplicates(problem, runs)
         # A search in which all starts agree has nothing to rank, and goes no further. But a rough
         # grid inflates loadings, which would make the finishing grid needlessly fine.
         if len(leaders) == 1 and self._rule is None and not problem.model.has_factor:
             return runs.take(leaders[sets])._replace(evaluations=runs.evaluations)
-        reached = self.from_near(runs.points[leaders])
-        if len(leaders) > 1:
-            self._recheck(reached)
-        runs.evaluations[leaders] += reached.evaluations
+        reached = runs.take(leaders)
+        behind = np.where(np.isfinite(reached.values), self._best_rough - np.fmax(reached.values, -1e300), 0.0)
+        outrun = behind > _ROUGH_LEAD * self._lead
+        known = self._known.recall(reached)
+        going_on = ~(known | outrun)
+        if going_on.any():
+            points = reached.points[going_on]
+            reached.put(going_on, raced := self._race(points))
+            self._known.add(points, raced)
+            runs.evaluations[leaders[going_on]] += raced.evaluations
+        outrun &= ~known
+        reached.values[outrun], reached.outcomes[outrun] = self._best - behind[outrun], OUTRUN
         return reached.take(sets)._replace(evaluations=runs.evaluations)
 
-    def from_near(self, starts: Floats) -> Runs:
+    def from_near(self, starts: Floats, bar: float = -np.inf) -> Runs:
         """Maximise from points that are near their maxima, of which the first is the best."""
         problem = self.problem
         starts = problem.off_zero(starts)
@@ -96,7 +118,16 @@ class Stages:
         rule = self._rule or search_points(problem.model)
         nodes_across_lanes = one_at_a_time_pays(problem.layout(), problem.model, rule, len(starts))
         rule = padded_for_lanes(rule, problem.model) if nodes_across_lanes else rule
-        return problem.maximise(rule, starts, _COARSE, self.threads, nodes_across_lanes)
+        stopping = _COARSE._replace(bar=bar)
+        return problem.maximise(rule, starts, stopping, self.threads, nodes_across_lanes)
+
+    def _race(self, starts: Floats) -> Runs:
+        """Maximise on the search's rule, giving up on starts that stay well behind the best."""
+        if self._best == -np.inf and len(starts) > 2 * WIDTH and self._lead < np.inf:
+            return self._race(starts[:WIDTH]).joined(self._race(starts[WIDTH:]))
+        runs = self.from_near(starts, self._best - _LEAD * self._lead)
+        self._recheck(runs)
+        return runs
 
     def _sharpened(self, point: Floats) -> Floats:
         """Where `point` leads once a person factor's grid is as fine as that place needs.
@@ -125,20 +156,30 @@ class Stages:
         """
         problem = self.problem
         margin = search_error(problem)
+        known = self._known.recall(runs)
         leaders, sets = group_duplicates(problem, runs)
         for number, leader in enumerate(leaders[:_MOST_RECHECKED]):
-            if not runs.values[leader] > self._best_rechecked - margin:
+            if not runs.values[leader] > self._best - _RECHECK * margin:
                 break
-            point = runs.points[leader]
-            rule = own_rule(problem, point)
-            if abs(problem.loglik(rule, point) - runs.logliks[leader]) > RANKING_ERROR * margin:
-                start = problem.off_zero(point[None])
-                again = problem.maximise(rule, start, _COARSE, nodes_across_lanes=True)
-                runs.evaluations[leader] += again.evaluations[0]
-                members = sets == number
-                runs.points[members], runs.counts[members] = again.points, again.counts
-                runs.values[members], runs.logliks[members] = again.values, again.logliks
-            self._best_rechecked = max(self._best_rechecked, runs.values[leader])
+            members = (sets == number) & (known == known[leader])
+            if not known[leader]:
+                point = runs.points[[leader]]
+                checked = self._on_own_rule(runs.take([leader]))
+                self._known.add(point, checked)
+                runs.evaluations[leader] += checked.evaluations[0]
+                runs.put(members, checked._replace(evaluations=runs.evaluations[members]))
+            self._best = max(self._best, runs.values[leader])
+
+    def _on_own_rule(self, run: Runs) -> Runs:
+        problem, margin = self.problem, search_error(self.problem)
+        rule = own_rule(problem, run.points[0])
+        error = problem.loglik(rule, run.points[0]) - run.logliks[0]
+        if not abs(error) > RANKING_ERROR * margin:
+            return run._replace(evaluations=np.ones(1, np.int64))
+        stopping = _OWN._replace(bar=self._best - margin)
+        return problem.maximise(
+            rule, problem.off_zero(run.points), stopping, nodes_across_lanes=True
+        )
 
     def _without_quadrature(self, starts: Floats, em_steps: int) -> Runs:
         """Starts that gain very slowly are paused, and resumed only if they might still win.

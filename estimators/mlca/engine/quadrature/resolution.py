@@ -29,7 +29,7 @@ _ROUGH_GRIDS = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
 # and draw every start to the one maximum that allows it.
 _GRIDS_FOR_BOTH = (Grid((8, 4), reach=2.0), Grid((4, 3), reach=1.8))
 _ROUGH_FOR_PERSONS = Grid((7,), reach=3.5)
-_ROUGH_SHARE = 0.3
+_ROUGH_SHARE = 1.3
 # The share of `search_error` by which a rule for ranking maxima may miss.
 RANKING_ERROR = 0.3
 # The longest steps, in posterior SDs, on which a rough grid is trusted alone: for the largest
@@ -39,6 +39,7 @@ _WIDEST, _WIDEST_FOR_BOTH = 6.0, 3.0
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes, in up to three dimensions.
 _USUAL = Points(16, 6)
+_LEAST_LATTICE = Points(8, 4)
 # How many times the cost of adaptive nodes a grid may have after each wide miss, and as a check.
 _MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
 # A grid's error as a share of the curvature. It keeps standard errors within a few thousandths.
@@ -98,8 +99,11 @@ def search_rule(problem: Problem, near: Floats) -> Quadrature:
 def own_rule(problem: Problem, point: Floats) -> Quadrature:
     """A rule that ranks this very point, however strong its effects."""
     grid = PosteriorPrecision(problem, point).padded_grid(RANKING_ERROR * search_error(problem))
-    adaptive = refinements(problem.model)[0]
-    return grid if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(adaptive) else adaptive
+    wide = _LEAST_LATTICE.on_lattice(problem.model.intercept_dimensions)
+    adaptive = _LEAST_LATTICE if wide else refinements(problem.model)[0]
+    # A grid also sees long tails, which a lattice does by itself.
+    worth = 1.0 if wide else _CHECK_WORTH
+    return grid if problem.cycles(grid) < worth * problem.cycles(adaptive) else adaptive
 
 
 class RuleSequence:
@@ -111,6 +115,7 @@ class RuleSequence:
         *self._adaptive, self._finest = refinements(problem.model)
         if problem.model.person_units:
             self._adaptive = []
+        self._on_lattice = self._finest.on_lattice(problem.model.intercept_dimensions)
         self._grid_error = self.tolerance
         self._grid_sizes: list[float] = []
         # Under an item factor adaptive nodes often fail, and a grid has to check them anyway.
@@ -118,8 +123,9 @@ class RuleSequence:
 
     def next(self, near: Floats, missed_by: float = 0.0) -> tuple[Quadrature, Quadrature] | None:
         """The rules to try around the point `near`, given the error of the last."""
-        # A wide miss means posteriors far from normal, which adaptive nodes serve badly.
-        self._worth *= min(max(0.3 * missed_by / self.tolerance, 1.0), _MISS_WORTH)
+        # A wide miss means posteriors far from normal, which Hermite's points serve badly.
+        if not self._on_lattice:
+            self._worth *= min(max(0.3 * missed_by / self.tolerance, 1.0), _MISS_WORTH)
         posterior = PosteriorPrecision(self.problem, near)
         return self._next_grid(posterior) or self._next_adaptive(posterior)
 
@@ -132,7 +138,7 @@ class RuleSequence:
             grid = posterior.padded_grid(error)
         finer = posterior.padded_grid(error / _TIGHTER)
         rival = self._adaptive[0] if self._adaptive else self._finest
-        rival = max(rival, _USUAL) if problem.model.dimensions <= 3 else rival
+        rival = max(rival, _USUAL) if problem.model.dimensions <= 3 and not self._on_lattice else rival
         too_costly = problem.cycles(grid) > self._worth * problem.cycles(rival)
         if too_costly or problem.cycles(finer) == inf or len(tried) == _GRIDS_TRIED:
             return None
@@ -143,7 +149,7 @@ class RuleSequence:
     def _next_adaptive(self, posterior: PosteriorPrecision) -> tuple[Quadrature, Quadrature] | None:
         # Where a grid has failed, far fewer adaptive nodes would only lead the estimates astray.
         problem = self.problem
-        least = max(self._grid_sizes, default=0) / 4
+        least = 0 if self._on_lattice else max(self._grid_sizes, default=0) / 4
         self._adaptive = [
             rule for rule in self._adaptive if count_nodes(rule, problem.model) > least
         ]
