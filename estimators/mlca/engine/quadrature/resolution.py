@@ -116,6 +116,9 @@ class RuleSequence:
         if problem.model.person_units:
             self._adaptive = []
         self._on_lattice = self._finest.on_lattice(problem.model.intercept_dimensions)
+        if self._on_lattice and not problem.model.item_factor:
+            # The coarsest lattice seldom passes, and the next costs little more.
+            del self._adaptive[:1]
         self._grid_error = self.tolerance
         self._grid_sizes: list[float] = []
         # Under an item factor adaptive nodes often fail, and a grid has to check them anyway.
@@ -187,7 +190,7 @@ def rule_for_curvature(problem: Problem, point: Floats, adaptive: Points) -> Qua
     tolerance = quadrature_tolerance(dimensions)
     posterior = PosteriorPrecision(problem, point)
     error = min(tolerance, _CURVATURE_ERROR * posterior.clusters / posterior.precision.max())
-    least = _LEAST_FOR_CURVATURE.get(dimensions, Points(0, 0))
+    least = _LEAST_FOR_CURVATURE.get(dimensions, _LEAST_FOR_CURVATURE[3])
     adaptive = Points(max(adaptive.first, least.first), max(adaptive.others, least.others))
     fine = _checked_grid(problem, point, posterior, error, adaptive) or adaptive
     # In many dimensions that is costly. The error of adaptive nodes is smooth, so fewer may do.
