@@ -18,7 +18,7 @@ RIVAL = 20.0
 _CLOSE, _OTHER_SIZE = 10.0, 0.03
 # Rare maxima this close to the best suggest that a better one is as rare.
 _NEAR = 3.0
-_SAME_ESTIMATES, _EFFECT_SCALE, _LOOSER_VARIANCES = 0.05, 2.0, 2.5
+_SAME_ESTIMATES, _EFFECT_SCALE, _LOOSER_VARIANCES = 0.05, 2.0, 4.0
 
 
 def hits_on_best(problem: Problem, runs: Runs) -> Flags:

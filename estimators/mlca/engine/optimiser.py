@@ -11,12 +11,9 @@ EM           `evaluations` < `em_steps`        accepted                 the EM s
 first step   `evaluations` = `em_steps`        accepted                 along the scaled gradient
 line search  later                             accepted if it gains     along the L-BFGS direction,
                                                enough (Armijo's rule)   or nearer if it was rejected
-recheck      after a narrow rejection, if the  accepted: it is the      the shortened step
-             nodes are adaptive                last accepted point
 idle         `start_of_lane` < 0               ignored                  the next start, if any
 
-`initial` is the first two states, and `always_accepted` adds the recheck. A start ends with the
-first of these outcomes that holds:
+`initial` is the first two states. A start ends with the first of these outcomes that holds:
 
 FAILED     its value or its slope is not finite
 COLLAPSED  a coordinate, such as a log variance, is below its lowest allowed value
@@ -55,8 +52,8 @@ CONVERGED, EXHAUSTED, OUTRUN, FAILED, COLLAPSED = range(5)
 _SUFFICIENT_GAIN = 1e-4
 # The most that one step may change the square root of a probability, and any other coordinate.
 _LONGEST_SQRT_MOVE, _LONGEST_MOVE = 0.5, 2.0
-# How much moving the adaptive nodes may change the log-likelihood.
-_NODE_NOISE = 0.2
+# How much of a step's gain may be due to moving the adaptive nodes.
+_NODE_NOISE = 5.0
 # A gain below this share of a large log-likelihood is lost in rounding.
 _ROUNDING = 1e-14
 # A step is slow if it gains less than this share of |log L|, less this allowance.
@@ -165,14 +162,12 @@ def maximise(
     correlated, source = model.measurement.memory.correlated, model.coordinates.source
     blocks, starts = len(model.cells.start) - 1, len(runs.points)
     slack = SLACK if rule.nodes_across_lanes else _SEARCH_SLACK
-    node_noise = _NODE_NOISE if rule.adaptive else 0.0
     n_sqrt_probabilities = int(model.coordinates.simplex[-1])
 
     start_of_lane, evaluations = broadcast(-1.0), broadcast(0.0)
     value, kept_loglik = broadcast(0.0), broadcast(0.0)
     step, slope, stretch = broadcast(1.0), broadcast(0.0), broadcast(1.0)
-    small_gains, slow_steps, recheck = broadcast(0.0), broadcast(0.0), broadcast(0.0)
-    pace = broadcast(0.0)
+    small_gains, slow_steps, pace = broadcast(0.0), broadcast(0.0), broadcast(0.0)
     next_start, newest = 0, 0
     while True:
         for lane in range(WIDTH):
@@ -194,16 +189,20 @@ def maximise(
         # Evaluate the trial points, and accept or reject them.
         in_em = evaluations < stopping.em_steps
         initial = evaluations <= stopping.em_steps
-        always_accepted = initial | (recheck > 0.0)
         loglik, log_prior = evaluate(model, normal_effects, first, blocks, slack, any_lane(in_em))
         _complete_em(correlated, source, at, in_em)
         gain = loglik + log_prior - value
         predicted = step * slope
-        accepted = always_accepted | (gain >= _SUFFICIENT_GAIN * predicted)
+        if normal_effects is not None and rule.adaptive:
+            # The gradient leaves out how the nodes move, so the values can contradict it. Where
+            # they do so narrowly, the gain is judged by the slopes at both ends of the step.
+            by_slopes = 0.5 * (predicted + step * _dot(at.gradient, memory.direction))
+            gain = where(abs(gain - by_slopes) < _NODE_NOISE, by_slopes, gain)
+        accepted = initial | (gain >= _SUFFICIENT_GAIN * predicted)
         value = where(accepted, loglik + log_prior, value)
         kept_loglik = where(accepted, loglik, kept_loglik)
         newest = (newest + 1) % len(memory.steps)
-        ratio = _remember(at, memory, newest, accepted, accepted & ~always_accepted)
+        ratio = _remember(at, memory, newest, accepted, accepted & ~initial)
         ratio = _decorrelated_ratio(correlated, source, memory, newest, ratio)
         concave = ratio > 0.0
         stretch = where(concave, minimum(maximum(ratio, 0.1), 10.0), where(initial, 1.0, stretch))
@@ -211,29 +210,26 @@ def maximise(
         # After a rejection, step to the maximum of a parabola. Where log L is convex, go further.
         shorter = 0.5 * predicted / (predicted - gain)
         shorter = where(shorter > 0.1, minimum(shorter, 0.5), 0.1)
-        onward = where(concave | initial, 1.0, where(always_accepted, step, 3.0 * step))
+        onward = where(concave | initial, 1.0, 3.0 * step)
         slope = _find_direction(correlated, source, memory, newest, stretch)
         wanted = where(accepted, onward, shorter * step)
         step = minimum(wanted, _longest_step(memory.direction, n_sqrt_probabilities))
 
         # Count the steps in a row that were within the tolerance, and those that were slow.
         tolerance = maximum(_ROUNDING * abs(value), stopping.tolerance)
-        within_tolerance = (slope < tolerance) & (always_accepted | ~(abs(gain) > tolerance))
+        within_tolerance = (slope < tolerance) & ~(abs(gain) > tolerance)
         tiny_step = step * slope < 1e-3 * tolerance
         small_gains = where((within_tolerance | tiny_step) & ~initial, small_gains + 1.0, 0.0)
         if stopping.pause_if_slow:
             slow = maximum(gain, 0.0) < _SLOW_SHARE * abs(value) - _SLOW_ALLOWANCE
             slow_steps = where(slow & ~initial, slow_steps + 1.0, 0.0)
         pace = where(initial, 0.0, pace + _LATEST_GAIN * (maximum(gain, 0.0) - pace))
-        # A narrow rejection may only be due to moved nodes, so the accepted point is rechecked.
-        recheck = where(~accepted & (abs(gain) < node_noise), 1.0, 0.0)
         evaluations += 1.0
 
         # Set the next trial points.
-        length = where(recheck > 0.0, 0.0, step)
         above_lowest = broadcast(np.inf)
         for i in range(len(at.point)):
-            at.point[i] = where(in_em, at.em[i], memory.point[i] + length * memory.direction[i])
+            at.point[i] = where(in_em, at.em[i], memory.point[i] + step * memory.direction[i])
             above_lowest = minimum(memory.point[i] - inputs.offsets.lowest[i], above_lowest)
 
         # Record the starts that have ended.

@@ -18,6 +18,7 @@ from mlca.engine.quadrature.resolution import (
 )
 from mlca.engine.quadrature.rules import (
     ORIGIN,
+    Points,
     Quadrature,
     count_nodes,
     padded_for_lanes,
@@ -32,9 +33,10 @@ _SKIPPING = 3
 _SEARCH = StoppingRule(em_steps=0, tolerance=1e-4, evaluations=2000)
 _SHAPING = StoppingRule(_EM_STEPS, tolerance=0.0, evaluations=14)
 # These tolerances are loose, since the rules that they go with err by more.
-_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=60, patience=10.0)
+_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=45, patience=10.0)
 _COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300, patience=10.0)
-_OWN = _COARSE
+_ADAPTIVE = _COARSE._replace(tolerance=0.01, evaluations=50)
+_OWN = _COARSE._replace(evaluations=100)
 _APPROACH = 25
 _ROUGH_LEAD, _LEAD, _RECHECK = 4.0, 3.0, 2.0
 # On large data, starts within this share of the best log L may yet overtake it.
@@ -118,13 +120,14 @@ class Stages:
         rule = self._rule or search_points(problem.model)
         nodes_across_lanes = one_at_a_time_pays(problem.layout(), problem.model, rule, len(starts))
         rule = padded_for_lanes(rule, problem.model) if nodes_across_lanes else rule
-        stopping = _COARSE._replace(bar=bar)
+        stopping = (_ADAPTIVE if isinstance(rule, Points) else _COARSE)._replace(bar=bar)
         return problem.maximise(rule, starts, stopping, self.threads, nodes_across_lanes)
 
     def _race(self, starts: Floats) -> Runs:
         """Maximise on the search's rule, giving up on starts that stay well behind the best."""
-        if self._best == -np.inf and len(starts) > 2 * WIDTH and self._lead < np.inf:
-            return self._race(starts[:WIDTH]).joined(self._race(starts[WIDTH:]))
+        if self._best == -np.inf and len(starts) > WIDTH and self._lead < np.inf:
+            # The likeliest start sets the bar.
+            return self._race(starts[:1]).joined(self._race(starts[1:]))
         runs = self.from_near(starts, self._best - _LEAD * self._lead)
         self._recheck(runs)
         return runs

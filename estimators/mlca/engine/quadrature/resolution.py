@@ -29,7 +29,7 @@ _ROUGH_GRIDS = (Grid((4,), reach=2.2), Grid((3,), reach=2.0))
 # and draw every start to the one maximum that allows it.
 _GRIDS_FOR_BOTH = (Grid((8, 4), reach=2.0), Grid((4, 3), reach=1.8))
 _ROUGH_FOR_PERSONS = Grid((7,), reach=3.5)
-_ROUGH_SHARE = 1.3
+_ROUGH_SHARE = 0.4
 # The share of `search_error` by which a rule for ranking maxima may miss.
 RANKING_ERROR = 0.3
 # The longest steps, in posterior SDs, on which a rough grid is trusted alone: for the largest
@@ -39,7 +39,6 @@ _WIDEST, _WIDEST_FOR_BOTH = 6.0, 3.0
 _TIGHTER, _GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes, in up to three dimensions.
 _USUAL = Points(16, 6)
-_LEAST_LATTICE = Points(8, 4)
 # How many times the cost of adaptive nodes a grid may have after each wide miss, and as a check.
 _MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
 # A grid's error as a share of the curvature. It keeps standard errors within a few thousandths.
@@ -64,7 +63,10 @@ def rough_rule(problem: Problem) -> Grid | None:
     """A grid for the first steps of a start, if one is much cheaper than adaptive nodes."""
     if problem.model.person_units:
         return _ROUGH_FOR_PERSONS
-    budget = _ROUGH_SHARE * problem.cycles(search_points(problem.model), nodes_across_lanes=False)
+    adaptive = search_points(problem.model)
+    # Few nodes in many dimensions need many more steps than a grid does.
+    share = 1.5 if adaptive.of_fifth_degree(problem.model.intercept_dimensions) else _ROUGH_SHARE
+    budget = share * problem.cycles(adaptive, nodes_across_lanes=False)
     both = problem.model.item_factor and problem.model.intercept_dimensions
     grids = _GRIDS_FOR_BOTH if both else _ROUGH_GRIDS
     cheap = (grid for grid in grids if problem.cycles(grid, nodes_across_lanes=False) < budget)
@@ -99,10 +101,9 @@ def search_rule(problem: Problem, near: Floats) -> Quadrature:
 def own_rule(problem: Problem, point: Floats) -> Quadrature:
     """A rule that ranks this very point, however strong its effects."""
     grid = PosteriorPrecision(problem, point).padded_grid(RANKING_ERROR * search_error(problem))
-    wide = _LEAST_LATTICE.on_lattice(problem.model.intercept_dimensions)
-    adaptive = _LEAST_LATTICE if wide else refinements(problem.model)[0]
+    adaptive = refinements(problem.model)[0]
     # A grid also sees long tails, which a lattice does by itself.
-    worth = 1.0 if wide else _CHECK_WORTH
+    worth = 1.0 if adaptive.on_lattice(problem.model.intercept_dimensions) else _CHECK_WORTH
     return grid if problem.cycles(grid) < worth * problem.cycles(adaptive) else adaptive
 
 

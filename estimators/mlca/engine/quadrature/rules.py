@@ -45,10 +45,10 @@ class Points(NamedTuple):
         return (self.first, *[self.others] * dimensions)[:dimensions]
 
     def of_fifth_degree(self, intercepts: int) -> bool:
-        return self.others == 3 and intercepts > 1
+        return self.others == 3 and intercepts > 2
 
     def on_lattice(self, intercepts: int) -> bool:
-        return self.others > 3 and intercepts > 2
+        return self.others > 4 and intercepts > 2
 
     def lattice_size(self, intercepts: int) -> int:
         return WIDTH * ceil(self.others**3 * _LATTICE_GROWTH ** (intercepts - 3) / WIDTH)
@@ -113,7 +113,7 @@ def adaptive_as_fine_as(quadrature: Quadrature, model: Model) -> Points:
 
 def search_points(model: Model) -> Points:
     """The coarsest adaptive rule that ranks maxima well. Three points suit a normal posterior."""
-    points = 5 if model.dimensions == 1 else 3
+    points = {1: 5, 2: 4, 3: 4}.get(model.dimensions, 3)
     return Points(points, points)
 
 
