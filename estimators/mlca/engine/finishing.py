@@ -11,15 +11,16 @@ from mlca.engine.heywood import at_the_floor, holding
 from mlca.engine.newton import curvature_for
 from mlca.engine.optimiser import CONVERGED, EXHAUSTED, Runs, StoppingRule
 from mlca.engine.problem import Problem
+from mlca.engine.quadrature.afterwards import checked_rule
 from mlca.engine.quadrature.resolution import (
     RANKING_ERROR,
     RuleSequence,
-    checked_rule,
     search_error,
 )
 from mlca.engine.quadrature.rules import ORIGIN, Points, Quadrature, adaptive_as_fine_as
 from mlca.engine.quadrature.second_modes import loglik_of_all_modes, may_have_two_modes
 from mlca.engine.simd.storage import WIDTH
+from mlca.model.parts.random_intercepts import RandomIntercepts
 
 # So few starts are run to the final tolerance from the outset.
 FEW_STARTS = 4
@@ -31,6 +32,8 @@ _PATIENCE, _SHORT = 30.0, 0.05
 _USUAL_CANDIDATES, _MOST_CANDIDATES, _MOST_EXTENSIONS = 3, 10, 4
 # Log odds that vary this much over clusters are not followed on rules of more cycles than this.
 _ENDLESS_SD, _MOST_CYCLES = 10.0, 2e7
+# An SD below this many logits may be zero, and is if that costs under this share of the tolerance.
+_SLIGHT_SD, _UNNOTICED = 0.1, 0.03
 # A smaller derivative by a log variance counts as none.
 _LEVEL = 1e-4
 
@@ -159,11 +162,32 @@ def _on_finer_rules(problem: Problem, start: Floats, to_beat: float) -> Solution
         ):
             solution = _solution(problem, _extended(problem, rule, reached, _FINISH), rule, finer)
         if solution and solution.quadrature_error <= sequence.tolerance:
+            solution = _at_lower_rank(problem, solution, finer, sequence.tolerance)
             solution = _with_all_modes(problem, solution, finer, sequence.tolerance)
         if solution is None or solution.quadrature_error <= sequence.tolerance:
             break
         point = solution.point[None]
         rules = sequence.next(solution.point, solution.quadrature_error)
+    return solution
+
+
+def _at_lower_rank(
+    problem: Problem, solution: Solution, check: Quadrature, tolerance: float
+) -> Solution:
+    """A lattice is not symmetric in each axis, so it stops just short of a variance of zero."""
+    if not (isinstance(check, Points) and check.on_lattice(problem.model.intercept_dimensions)):
+        return solution
+    intercepts = RandomIntercepts(problem.model, problem.data.variables)
+    natural = problem.parameterisation.natural(solution.point)
+    root = problem.parameterisation.split(natural)["intercept_root"]
+    moved = problem.parameterisation.coordinates_of("intercept_root")
+    for lower in intercepts.at_lower_ranks(root.copy(), _SLIGHT_SD):
+        root[:], point = lower, solution.point.copy()
+        point[moved] = problem.parameterisation.point(natural)[moved]
+        change = problem.loglik(check, point) - solution.loglik
+        if change > -_UNNOTICED * tolerance:
+            loglik, value = solution.loglik + change, solution.value + change
+            return solution._replace(point=point, loglik=loglik, value=value)
     return solution
 
 

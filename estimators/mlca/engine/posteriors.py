@@ -10,7 +10,7 @@ from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import KernelOutputs
 from mlca.engine.paths import Paths, read_paths
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import checked_rule
+from mlca.engine.quadrature.afterwards import checked_rule
 from mlca.engine.quadrature.rules import Points, Quadrature
 from mlca.model.parameters import Parameters
 

@@ -18,6 +18,7 @@ from mlca.engine.quadrature.resolution import (
 )
 from mlca.engine.quadrature.rules import (
     ORIGIN,
+    Grid,
     Points,
     Quadrature,
     count_nodes,
@@ -29,7 +30,7 @@ from mlca.engine.simd.storage import WIDTH
 _EM_STEPS, _MOST_RECHECKED, _MOST_SHARPENINGS = 4, 16, 4
 # Where the rough grid may mislead, one start in so many skips it. The number is odd, so that both
 # kinds of random start are among them.
-_SKIPPING = 3
+_SKIPPING = 5
 _SEARCH = StoppingRule(em_steps=0, tolerance=1e-4, evaluations=2000)
 _SHAPING = StoppingRule(_EM_STEPS, tolerance=0.0, evaluations=14)
 # These tolerances are loose, since the rules that they go with err by more.
@@ -37,7 +38,8 @@ _ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=45, patience=10.0)
 _COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300, patience=10.0)
 _ADAPTIVE = _COARSE._replace(tolerance=0.01, evaluations=50)
 _OWN = _COARSE._replace(evaluations=100)
-_APPROACH = 25
+_BRIEFLY = StoppingRule(em_steps=0, tolerance=0.0, evaluations=10)
+_MISLED_LEAD = 12.0
 _ROUGH_LEAD, _LEAD, _RECHECK = 4.0, 3.0, 2.0
 # On large data, starts within this share of the best log L may yet overtake it.
 _RIVAL_SHARE = 1e-5
@@ -50,10 +52,10 @@ class Stages:
         self.problem, self.threads = problem, threads
         self._rule: Quadrature | None = None
         self._best = self._best_rough = -np.inf
-        self._misled = False
         self._known = KnownMaxima(problem)
         # A person factor's long ridges hide how far a start may yet climb.
         self._lead = np.inf if problem.model.person_units else search_error(problem)
+        self._rough_lead = _ROUGH_LEAD * self._lead
 
     def from_random(self, starts: Floats) -> Runs:
         if not self.problem.model.dimensions:
@@ -78,26 +80,17 @@ class Stages:
         rough = rough_rule(problem)
         if rough is None:
             return self._race(starts)
-        bar = self._best_rough - _ROUGH_LEAD * self._lead
-        stopping = _ROUGH._replace(bar=bar, evaluations=_APPROACH if self._misled else _ROUGH.evaluations)
-        runs = problem.maximise(rough, starts, stopping, self.threads)
-        self._misled = may_mislead(problem, rough, runs.points[runs.values.argmax()])
-        if self._misled:
-            # Some starts begin again, and meet only the finer rule.
-            again = slice(_SKIPPING - 1, None, _SKIPPING)
-            runs.points[again] = starts[again]
-            runs.values[again] = -np.inf
-            self._best_rough = -np.inf
-        else:
-            self._best_rough = max(self._best_rough, runs.values.max())
+        runs, lead = self._roughly(rough, starts)
         leaders, sets = group_duplicates(problem, runs)
         # A search in which all starts agree has nothing to rank, and goes no further. But a rough
         # grid inflates loadings, which would make the finishing grid needlessly fine.
         if len(leaders) == 1 and self._rule is None and not problem.model.has_factor:
             return runs.take(leaders[sets])._replace(evaluations=runs.evaluations)
         reached = runs.take(leaders)
-        behind = np.where(np.isfinite(reached.values), self._best_rough - np.fmax(reached.values, -1e300), 0.0)
-        outrun = behind > _ROUGH_LEAD * self._lead
+        behind = np.where(
+            np.isfinite(reached.values), self._best_rough - np.fmax(reached.values, -1e300), 0.0
+        )
+        outrun = behind > lead
         known = self._known.recall(reached)
         going_on = ~(known | outrun)
         if going_on.any():
@@ -108,6 +101,20 @@ class Stages:
         outrun &= ~known
         reached.values[outrun], reached.outcomes[outrun] = self._best - behind[outrun], OUTRUN
         return reached.take(sets)._replace(evaluations=runs.evaluations)
+
+    def _roughly(self, rough: Grid, starts: Floats) -> tuple[Runs, float]:
+        """Runs on the rough grid, and how far behind its best a start may be and yet win."""
+        problem = self.problem
+        stopping = _ROUGH._replace(bar=self._best_rough - self._rough_lead)
+        runs = problem.maximise(rough, starts, stopping, self.threads)
+        self._best_rough = max(self._best_rough, runs.values.max())
+        if may_mislead(problem, rough, runs.points[runs.values.argmax()]):
+            self._rough_lead = _MISLED_LEAD * self._lead
+            # Some starts begin again, and leave this grid before it can draw them in.
+            again = slice(_SKIPPING - 1, None, _SKIPPING)
+            runs.points[again] = problem.maximise(rough, starts[again], _BRIEFLY).points
+            runs.values[again] = -np.inf
+        return runs, self._rough_lead
 
     def from_near(self, starts: Floats, bar: float = -np.inf) -> Runs:
         """Maximise from points that are near their maxima, of which the first is the best."""

@@ -1,6 +1,6 @@
 """Observed information and scores, in a set of coordinates with nothing redundant."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -11,7 +11,7 @@ from mlca.arrays import Flags, Floats, Integers
 from mlca.data.dataset import Dataset
 from mlca.engine.derivatives import gradient_changes, unit_score_changes, unit_scores
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import rule_for_curvature
+from mlca.engine.quadrature.afterwards import rule_for_curvature
 from mlca.engine.quadrature.rules import Points, Quadrature
 from mlca.errors import ModelError
 from mlca.estimation.differences import central_differences
@@ -148,15 +148,16 @@ class Information:
         changes /= steps
         return changes
 
-    def has_flat_direction(self) -> bool:
-        """Scores that span all directions rule one out, and can cost far less than the Hessian."""
-        if len(self.free) * self.problem.cycles(self.rule) > _CHEAP_HESSIAN:
+    def scores_span(self) -> bool:
+        """Whether the scores rule out a flat direction, at far less than the Hessian's cost."""
+        costly = len(self.free) * self.problem.cycles(self.rule) > _CHEAP_HESSIAN
+        if costly and self.n_units > len(self.free):
             outer = np.zeros((len(self.free),) * 2)
             for scores in islice(self._score_batches(), _BATCHES_TO_SPAN):
                 outer += self._products([scores])
                 if _eigenvalues_exceed(_scaled(outer)[0], _SPANNING):
-                    return False
-        return bool(self.inverse_root[1].size)
+                    return True
+        return False
 
     @property
     def outer(self) -> Floats:
@@ -214,7 +215,11 @@ class Information:
 
 
 def information(
-    parameters: Parameters, data: Dataset, points: Points, threads: int = 1
+    parameters: Parameters,
+    data: Dataset,
+    points: Points,
+    threads: int = 1,
+    choose: Callable[[Problem, Floats, Points], Quadrature] = rule_for_curvature,
 ) -> Information:
     if parameters.n_parameters > MAX_PARAMETERS:
         raise ModelError(
@@ -224,7 +229,7 @@ def information(
     problem = Problem(data, parameters.model)
     point = problem.point(parameters)
     free = _free_coordinates(problem, point)
-    rule = rule_for_curvature(problem, point, points)
+    rule = choose(problem, point, points)
     unit = np.sqrt(problem.evaluate(rule, point).scale[free])
     return Information(parameters, problem, rule, point, free, unit, threads)
 

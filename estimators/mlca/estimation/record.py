@@ -1,17 +1,18 @@
 """The record of one estimate. What is costly is computed when first asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, cast, get_args
 
 import numpy as np
 
 from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
-from mlca.engine.posteriors import Posterior, posterior
+from mlca.engine.posteriors import Posterior, posterior_at
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.rules import Points
+from mlca.engine.quadrature.afterwards import checked_rule, rule_for_curvature
+from mlca.engine.quadrature.rules import Points, Quadrature
 from mlca.engine.runaway_terms import runaway_terms
 from mlca.engine.search import SearchRecord
 from mlca.engine.separation import runaway_directions
@@ -132,10 +133,20 @@ class Estimate:
         return not self.failed and self.search.converged and "quadrature" not in self.engine_flags
 
     @cached_property
+    def quadrature(self) -> Quadrature:
+        """The cheapest rule found to be accurate for these estimates and data."""
+        if not self.model.dimensions:
+            return self.quadrature_points
+        problem = Problem(self.data, self.model)
+        point = problem.point(self.parameters)
+        return checked_rule(problem, point, self.quadrature_points, self.loglik)
+
+    @cached_property
     def posterior(self) -> Posterior:
         if not self.failed:
             problem = Problem(self.data, self.model)
-            return posterior(problem, self.parameters, self.quadrature_points)
+            point = problem.point(self.parameters)
+            return posterior_at(problem, point, self.quadrature, self.parameters)
         model, clusters = self.model, self.n_clusters or 0
         return Posterior(
             cell_of_row=np.zeros(len(self.data), np.intp),
@@ -155,8 +166,20 @@ class Estimate:
 
     @cached_property
     def information(self) -> Information:
+        return self._information(self.parameters, partial(rule_for_curvature, loglik=self.loglik))
+
+    def _information(self, at: Parameters, choose: Callable[..., Quadrature]) -> Information:
         threads = self.search.settings.thread_count
-        return information(self.parameters, self.data, self.quadrature_points, threads)
+        return information(at, self.data, self.quadrature_points, threads, choose)
+
+    def has_flat_direction(self) -> bool:
+        """Scores need no finer rule than posteriors do, and often spare the Hessian."""
+        quick = (
+            self._information(self.parameters, lambda *_: self.quadrature)
+            if self.model.dimensions
+            else self.information
+        )
+        return not quick.scores_span() and bool(self.information.inverse_root[1].size)
 
     def uncertainty(self, errors: Errors | None = None) -> Uncertainty:
         """By default the kind asked for with the fit, or else the jackknife with clusters."""
@@ -177,8 +200,8 @@ class Estimate:
         order = self._jackknife_order(errors)
         if order is None:
             return uncertainty(self.information, errors)
-        by_size, threads = self.parameters.reordered(None, order), self.information.threads
-        found = information(by_size, self.data, self.quadrature_points, threads)
+        by_size = self.parameters.reordered(None, order)
+        found = self._information(by_size, rule_for_curvature)
         back = np.argsort(order).tolist()
         return uncertainty(found, errors).through(by_size, lambda each: each.reordered(None, back))
 

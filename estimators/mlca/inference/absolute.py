@@ -11,7 +11,7 @@ from mlca.engine.entry import evaluate_at
 from mlca.engine.evaluation import KernelOutputs
 from mlca.engine.hashing import distinct_rows
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import checked_rule
+from mlca.engine.quadrature.afterwards import checked_rule
 from mlca.errors import ModelError
 from mlca.estimation.record import Estimate
 from mlca.estimation.refit import refitted_loglik

@@ -10,7 +10,7 @@ from mlca.arrays import Floats
 from mlca.data.dataset import Dataset
 from mlca.engine.posteriors import Posterior, posterior_at
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import rule_for_curvature
+from mlca.engine.quadrature.afterwards import rule_for_curvature
 from mlca.errors import ModelError
 from mlca.estimation.record import Estimate
 from mlca.inference.tables import Delta, interval_table, labelled

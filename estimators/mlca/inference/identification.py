@@ -69,7 +69,7 @@ def why_unidentified(fit: Estimate, diagnoses: Iterable[Diagnosis]) -> str:
         )
     if not fit.converged or fit.n_parameters > MAX_PARAMETERS or excused(fit, diagnoses):
         return ""
-    return FLAT if fit.information.has_flat_direction() and _undetermined(fit) else ""
+    return FLAT if fit.has_flat_direction() and _undetermined(fit) else ""
 
 
 def excused(fit: Estimate, diagnoses: Iterable[Diagnosis]) -> bool:

@@ -12,7 +12,7 @@ from mlca.data.dataset import MISSING, Dataset
 from mlca.data.derived import held_names
 from mlca.data.spelling import identity
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import checked_rule
+from mlca.engine.quadrature.afterwards import checked_rule
 from mlca.estimation.provenance import SampleFacts, sample_facts
 from mlca.estimation.sandwich import count_units
 from mlca.inference.assessment import Assessment

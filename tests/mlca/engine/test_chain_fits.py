@@ -137,7 +137,7 @@ def test_rules_give_the_maximum_over_the_matrices_that_obey_them(rules, plain, f
     best = minimize(loss, np.zeros(free))
     assert found.loglik == pytest.approx(-best.fun, abs=1e-4)
     np.testing.assert_allclose(matrices(found.parameters)[0], plain(best.x)[0], atol=1e-3)
-    assert not found.information.has_flat_direction()
+    assert not found.has_flat_direction()
     assert len(found.information.free) <= found.n_parameters
 
 
@@ -190,7 +190,7 @@ def test_a_zero_transition_is_a_boundary_and_no_separation(key):
     found = fit(data, truth.model, start=truth.changed(transition_logits=np.zeros((1, 1, 1, 3, 3))))
     assert matrices(found.parameters)[0, 0, 2] == 0
     assert set(found.engine_flags) - {"boundary_probability"} == {"boundary_transition"}
-    assert not found.information.has_flat_direction()
+    assert not found.has_flat_direction()
     lacking = {name for name, error in errors_by_name(found).items() if np.isnan(error)}
     expected = {"transition_probability[class 1, class 3]"}
     expected |= {"origin_slope[class 1, class 3, x]"} if key == "origin_slopes" else set()

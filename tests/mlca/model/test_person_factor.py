@@ -15,7 +15,7 @@ import mlca
 from mlca import Model
 from mlca.engine.posteriors import posterior
 from mlca.engine.problem import Problem
-from mlca.engine.quadrature.resolution import checked_rule
+from mlca.engine.quadrature.afterwards import checked_rule
 from mlca.engine.quadrature.rules import Grid, Points
 from mlca.estimation.information import information
 from simstudy.cli import app

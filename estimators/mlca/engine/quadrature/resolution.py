@@ -5,8 +5,6 @@ chosen by trial on simulated fits, and no benchmark fits them. They decide which
 first; a final rule must pass its check whatever they are.
 """
 
-from functools import cache
-from itertools import pairwise
 from math import inf, sqrt
 
 import numpy as np
@@ -36,16 +34,13 @@ RANKING_ERROR = 0.3
 # cluster and, with both kinds of effect, for a typical one.
 _WIDEST, _WIDEST_FOR_BOTH = 6.0, 3.0
 # A grid is checked by one made for an error this many times smaller.
-_TIGHTER, _GRIDS_TRIED = 50.0, 6
+TIGHTER, GRIDS_TRIED = 50.0, 6
 # What finishing on adaptive nodes usually takes, in up to three dimensions.
 _USUAL = Points(16, 6)
 # How many times the cost of adaptive nodes a grid may have after each wide miss, and as a check.
 _MISS_WORTH, _CHECK_WORTH = 20.0, 5.0
-# A grid's error as a share of the curvature. It keeps standard errors within a few thousandths.
-_CURVATURE_ERROR = 2e-5
-# The same, for a search over persons.
+# In a search over persons, a grid's error as a share of the curvature.
 _RIPPLE = 2e-3
-_LEAST_FOR_CURVATURE = {1: Points(16, 1), 2: Points(16, 8), 3: Points(16, 7)}
 
 
 def quadrature_tolerance(dimensions: int) -> float:
@@ -138,13 +133,15 @@ class RuleSequence:
         grid = posterior.padded_grid(error)
         # The last grid may have failed only because the estimates moved on; if not, ask for more.
         if tried and count_nodes(grid, problem.model) < 1.3 * tried[-1]:
-            error /= _TIGHTER
+            error /= TIGHTER
             grid = posterior.padded_grid(error)
-        finer = posterior.padded_grid(error / _TIGHTER)
+        finer = posterior.padded_grid(error / TIGHTER)
         rival = self._adaptive[0] if self._adaptive else self._finest
-        rival = max(rival, _USUAL) if problem.model.dimensions <= 3 and not self._on_lattice else rival
+        rival = (
+            max(rival, _USUAL) if problem.model.dimensions <= 3 and not self._on_lattice else rival
+        )
         too_costly = problem.cycles(grid) > self._worth * problem.cycles(rival)
-        if too_costly or problem.cycles(finer) == inf or len(tried) == _GRIDS_TRIED:
+        if too_costly or problem.cycles(finer) == inf or len(tried) == GRIDS_TRIED:
             return None
         self._grid_error = error
         tried.append(count_nodes(grid, problem.model))
@@ -167,52 +164,3 @@ class RuleSequence:
             if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check):
                 return adaptive, grid
         return adaptive, check
-
-
-def checked_rule(problem: Problem, point: Floats, adaptive: Points) -> Quadrature:
-    """For posteriors: a cheaper grid that passes its check at `point`, or else `adaptive`."""
-    if not problem.model.dimensions:
-        return adaptive
-    tolerance = quadrature_tolerance(problem.model.dimensions)
-    posterior = PosteriorPrecision(problem, point)
-    return _checked_grid(problem, point, posterior, tolerance, adaptive) or adaptive
-
-
-def rule_for_curvature(problem: Problem, point: Floats, adaptive: Points) -> Quadrature:
-    """For second derivatives, which ask more of a rule than the log-likelihood does.
-
-    A grid's error swings from one sign to the other as the parameters move a posterior across its
-    points. That adds a false curvature of about the error times the posterior's precision, while
-    the true curvature grows with the number of clusters.
-    """
-    dimensions = problem.model.dimensions
-    if not dimensions:
-        return adaptive
-    tolerance = quadrature_tolerance(dimensions)
-    posterior = PosteriorPrecision(problem, point)
-    error = min(tolerance, _CURVATURE_ERROR * posterior.clusters / posterior.precision.max())
-    least = _LEAST_FOR_CURVATURE.get(dimensions, _LEAST_FOR_CURVATURE[3])
-    adaptive = Points(max(adaptive.first, least.first), max(adaptive.others, least.others))
-    fine = _checked_grid(problem, point, posterior, error, adaptive) or adaptive
-    # In many dimensions that is costly. The error of adaptive nodes is smooth, so fewer may do.
-    rules = [rule for rule in refinements(problem.model) if dimensions > 2 and rule >= least]
-    cheap = [rule for rule in rules if 4 * problem.cycles(rule) < problem.cycles(fine)]
-    loglik = problem.loglik(fine, point) if cheap else 0.0
-    near = (rule for rule in cheap if abs(problem.loglik(rule, point) - loglik) < 2 * tolerance)
-    return next(near, fine)
-
-
-def _checked_grid(
-    problem: Problem, point: Floats, posterior: PosteriorPrecision, error: float, rival: Points
-) -> Quadrature | None:
-    grids = (posterior.padded_grid(error / _TIGHTER**step) for step in range(_GRIDS_TRIED))
-    # A grid that served as a check is the next one to be checked.
-    loglik = cache(lambda grid: problem.loglik(grid, point))
-    budget = problem.cycles(rival)
-    for grid, finer in pairwise(grids):
-        if problem.cycles(grid) > budget or problem.cycles(finer) == inf:
-            break
-        if abs(loglik(finer) - loglik(grid)) <= error:
-            return grid
-    # Persons have no adaptive nodes to fall back on.
-    return grid if problem.model.person_units else None
