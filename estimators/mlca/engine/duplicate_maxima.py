@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlca.arrays import Flags, Floats, Integers
-from mlca.engine.optimiser import OUTRUN, Runs
+from mlca.engine.optimiser import Runs
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.resolution import search_error
 from mlca.model.distance import class_features
@@ -27,9 +27,10 @@ def hits_on_best(problem: Problem, runs: Runs) -> Flags:
     if not problem.model.dimensions:
         return gap < SAME_MAXIMUM
     hits = gap < ROUGHLY_SAME
-    if (~hits & (gap < search_error(problem))).any():
+    near = np.flatnonzero(gap < search_error(problem))
+    if not hits[near].all():
         # A coarse rule's error depends on the order of the classes, so estimates are compared too.
-        hits |= (gap < search_error(problem)) & (group_duplicates(problem, runs)[1] == 0)
+        hits[near] |= group_duplicates(problem, runs.take(near))[1] == 0
     return hits
 
 
@@ -42,10 +43,9 @@ def rivalled_by_other_classes(problem: Problem, runs: Runs) -> bool:
     return bool(np.ptp(sizes, axis=0).max() > _OTHER_SIZE * problem.data.n)
 
 
-def rival_seen_once(runs: Runs) -> bool:
+def rival_seen_once(values: Floats) -> bool:
     """Whether one start alone has reached some value near the best, so that more may be unseen."""
-    values = runs.values[runs.outcomes != OUTRUN]
-    near = np.sort(values[values > runs.values.max() - _NEAR])
+    near = np.sort(values[values > values.max() - _NEAR])
     apart = np.diff(near, prepend=-np.inf, append=np.inf) > ROUGHLY_SAME
     return bool((apart[:-1] & apart[1:]).any())
 
@@ -74,27 +74,30 @@ def group_duplicates(problem: Problem, runs: Runs) -> tuple[Integers, Integers]:
 
 
 class KnownMaxima:
-    """Points that were met before, and the maximum that each of them led to."""
+    """Runs that one stage has ended with, and the maximum that each of them led to."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._features: list[Floats] = []
+        self._values: list[float] = []
         self._maxima = Runs.from_starts(np.empty((0, problem.parameterisation.size)))
 
-    def add(self, points: Floats, maxima: Runs) -> None:
-        if len(points):
-            self._features.extend(_label_free_features(self.problem, points))
-            self._maxima = self._maxima.joined(maxima)
+    def add(self, runs: Runs, maxima: Runs) -> None:
+        self._features.extend(_label_free_features(self.problem, runs.points))
+        self._values.extend(runs.values)
+        self._maxima = self._maxima.joined(maxima)
 
     def recall(self, runs: Runs) -> Flags:
-        """Move the runs that lie at a known point on to its maximum, and say which those are."""
+        """Move runs that repeat a known one on to its maximum, and say which those are."""
         if not self._features:
             return np.zeros(len(runs.points), bool)
         features = _label_free_features(self.problem, runs.points)
-        distances = np.abs(features[:, None] - np.array(self._features)).max(axis=2)
-        known = np.fmin.reduce(distances, axis=1) < _SAME_ESTIMATES
-        maxima = self._maxima.take(np.nanargmin(distances[known], axis=1))
-        runs.put(known, maxima._replace(evaluations=runs.evaluations[known]))
+        alike = np.abs(features[:, None] - np.array(self._features)).max(axis=2) < _SAME_ESTIMATES
+        # A run that is clearly higher differs in something that the features leave out.
+        alike &= runs.values[:, None] <= np.array(self._values) + search_error(self.problem)
+        known = alike.any(axis=1)
+        maxima = self._maxima.take(np.where(alike, self._maxima.values, -np.inf).argmax(axis=1))
+        runs.put(known, maxima._replace(evaluations=runs.evaluations).take(np.flatnonzero(known)))
         return known
 
 
@@ -117,7 +120,7 @@ def _label_free_features(problem: Problem, points: Floats) -> Floats:
         root = found.intercept_root[starts, order]
         effects = []
         if model.intercept_dimensions:
-            # A search's rule places unrestricted variances loosely, and no two maxima are that near.
+            # The search's rules place unrestricted variances only loosely.
             looseness = _LOOSER_VARIANCES if model.intercept_dimensions > 1 else 1.0
             features.append(np.arcsinh(logit_spreads(root)) / (_EFFECT_SCALE * looseness))
             effects.append(

@@ -162,7 +162,8 @@ def _on_finer_rules(problem: Problem, start: Floats, to_beat: float) -> Solution
         ):
             solution = _solution(problem, _extended(problem, rule, reached, _FINISH), rule, finer)
         if solution and solution.quadrature_error <= sequence.tolerance:
-            solution = _at_lower_rank(problem, solution, finer, sequence.tolerance)
+            if isinstance(rule, Points) and rule.on_lattice(problem.model.intercept_dimensions):
+                solution = _at_lower_rank(problem, solution, finer, sequence.tolerance)
             solution = _with_all_modes(problem, solution, finer, sequence.tolerance)
         if solution is None or solution.quadrature_error <= sequence.tolerance:
             break
@@ -175,8 +176,6 @@ def _at_lower_rank(
     problem: Problem, solution: Solution, check: Quadrature, tolerance: float
 ) -> Solution:
     """A lattice is not symmetric in each axis, so it stops just short of a variance of zero."""
-    if not (isinstance(check, Points) and check.on_lattice(problem.model.intercept_dimensions)):
-        return solution
     intercepts = RandomIntercepts(problem.model, problem.data.variables)
     natural = problem.parameterisation.natural(solution.point)
     root = problem.parameterisation.split(natural)["intercept_root"]

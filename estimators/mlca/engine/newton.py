@@ -12,7 +12,7 @@ from mlca.engine.quadrature.rules import Quadrature
 # Both are in units of a coordinate's standard error with the classes known.
 _STEP, _FLATTEST = 1e-6, 3e-3
 # Roughly the evaluations that L-BFGS would spend on learning the curvature.
-_SAVED = 15
+_SAVED = 20
 _MOST_COORDINATES = 500
 
 

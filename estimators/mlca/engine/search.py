@@ -38,6 +38,8 @@ _PARENTS = 4
 # With normal effects, covariates or items by occasion, a spare class has many more uses, and some
 # are hard to find.
 _ENOUGH_WITH_EFFECTS = 304
+# Those give it to a few odd persons, who seldom outweigh a broader class in a larger sample.
+_MANY_PERSONS, _ENOUGH_WITH_MANY_PERSONS = 2000, 144
 
 
 @dataclass(frozen=True)
@@ -220,9 +222,13 @@ class _Rounds:
         # A person factor or a runaway term leaves long ridges, on which a start always ends alone.
         ridges = model.person_factor or model.direct or model.associated
         well_known = ridges and hits.sum() >= _MANY_HITS
-        if many_uses and not well_known and rival_seen_once(self.runs):
+        # Most starts of a race are given up, so a lone value says nothing there.
+        raced = model.dimensions and not model.person_units
+        if many_uses and not (well_known or raced) and rival_seen_once(self.runs.values):
             return False
         enough = _ENOUGH_WITH_EFFECTS if many_uses else _ENOUGH_STARTS
+        if many_uses and raced and self.problem.data.n >= _MANY_PERSONS:
+            enough = _ENOUGH_WITH_MANY_PERSONS
         return len(hits) >= enough and hits.sum() >= _ENOUGH_HITS and bool(hits[:-_ROUND].any())
 
     def _random(self, count: int) -> None:

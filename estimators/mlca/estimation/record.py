@@ -174,11 +174,10 @@ class Estimate:
 
     def has_flat_direction(self) -> bool:
         """Scores need no finer rule than posteriors do, and often spare the Hessian."""
-        quick = (
-            self._information(self.parameters, lambda *_: self.quadrature)
-            if self.model.dimensions
-            else self.information
-        )
+        if self.model.dimensions:
+            quick = self._information(self.parameters, lambda *_: self.quadrature)
+        else:
+            quick = self.information
         return not quick.scores_span() and bool(self.information.inverse_root[1].size)
 
     def uncertainty(self, errors: Errors | None = None) -> Uncertainty:

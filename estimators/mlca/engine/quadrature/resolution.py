@@ -97,9 +97,7 @@ def own_rule(problem: Problem, point: Floats) -> Quadrature:
     """A rule that ranks this very point, however strong its effects."""
     grid = PosteriorPrecision(problem, point).padded_grid(RANKING_ERROR * search_error(problem))
     adaptive = refinements(problem.model)[0]
-    # A grid also sees long tails, which a lattice does by itself.
-    worth = 1.0 if adaptive.on_lattice(problem.model.intercept_dimensions) else _CHECK_WORTH
-    return grid if problem.cycles(grid) < worth * problem.cycles(adaptive) else adaptive
+    return grid if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(adaptive) else adaptive
 
 
 class RuleSequence:
@@ -122,9 +120,8 @@ class RuleSequence:
 
     def next(self, near: Floats, missed_by: float = 0.0) -> tuple[Quadrature, Quadrature] | None:
         """The rules to try around the point `near`, given the error of the last."""
-        # A wide miss means posteriors far from normal, which Hermite's points serve badly.
-        if not self._on_lattice:
-            self._worth *= min(max(0.3 * missed_by / self.tolerance, 1.0), _MISS_WORTH)
+        # A wide miss means posteriors far from normal, which adaptive nodes serve badly.
+        self._worth *= min(max(0.3 * missed_by / self.tolerance, 1.0), _MISS_WORTH)
         posterior = PosteriorPrecision(self.problem, near)
         return self._next_grid(posterior) or self._next_adaptive(posterior)
 
@@ -137,9 +134,7 @@ class RuleSequence:
             grid = posterior.padded_grid(error)
         finer = posterior.padded_grid(error / TIGHTER)
         rival = self._adaptive[0] if self._adaptive else self._finest
-        rival = (
-            max(rival, _USUAL) if problem.model.dimensions <= 3 and not self._on_lattice else rival
-        )
+        rival = max(rival, _USUAL) if problem.model.dimensions <= 3 else rival
         too_costly = problem.cycles(grid) > self._worth * problem.cycles(rival)
         if too_costly or problem.cycles(finer) == inf or len(tried) == GRIDS_TRIED:
             return None
@@ -159,7 +154,7 @@ class RuleSequence:
         adaptive = self._adaptive.pop(0)
         check = check_points(problem.model, adaptive)
         # A grid also sees any second mode, and so spares a separate search for one.
-        if problem.model.item_factor and not self._grid_sizes:
+        if (problem.model.item_factor or self._on_lattice) and not self._grid_sizes:
             grid = posterior.padded_grid(self.tolerance / 5)
             if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check):
                 return adaptive, grid

@@ -34,8 +34,9 @@ _NO_RULE = Rule(
 
 
 class Points(NamedTuple):
-    """Nodes adapted to each cluster, as fine as so many Gauss-Hermite points in the first dimension
-    and in each other. Where it can, a smaller set stands in for the product of the intercepts' axes.
+    """Gauss-Hermite points, adapted to each cluster: in the first dimension, and in each other.
+
+    For three or more intercepts, a smaller set that is about as fine stands in for their product.
     """
 
     first: int
