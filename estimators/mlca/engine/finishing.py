@@ -19,8 +19,8 @@ from mlca.engine.quadrature.resolution import (
 )
 from mlca.engine.quadrature.rules import ORIGIN, Points, Quadrature, adaptive_as_fine_as
 from mlca.engine.quadrature.second_modes import loglik_of_all_modes, may_have_two_modes
+from mlca.engine.rank import at_lower_ranks, off_boundary
 from mlca.engine.simd.storage import WIDTH
-from mlca.model.parts.random_intercepts import RandomIntercepts
 
 # So few starts are run to the final tolerance from the outset.
 FEW_STARTS = 4
@@ -32,8 +32,8 @@ _PATIENCE, _SHORT = 30.0, 0.05
 _USUAL_CANDIDATES, _MOST_CANDIDATES, _MOST_EXTENSIONS = 3, 10, 4
 # Log odds that vary this much over clusters are not followed on rules of more cycles than this.
 _ENDLESS_SD, _MOST_CYCLES = 10.0, 2e7
-# An SD below this many logits may be zero, and is if that costs under this share of the tolerance.
-_SLIGHT_SD, _UNNOTICED = 0.1, 0.03
+# A slight variance is zero if that costs under this share of the quadrature's tolerance.
+_UNNOTICED = 0.03
 # A smaller derivative by a log variance counts as none.
 _LEVEL = 1e-4
 
@@ -141,7 +141,7 @@ def _accurate(problem: Problem, start: Floats, to_beat: float) -> Solution | Non
 def _on_finer_rules(problem: Problem, start: Floats, to_beat: float) -> Solution | None:
     """Maximise on ever finer rules until two agree, or the maximum is clearly not the best."""
     sequence = RuleSequence(problem)
-    point = problem.off_zero(start[None])
+    point = off_boundary(problem, start[None])
     solution = None
     rules = sequence.next(point[0])
     while rules and not (solution and _diverging(problem, solution, rules[0])):
@@ -176,13 +176,7 @@ def _at_lower_rank(
     problem: Problem, solution: Solution, check: Quadrature, tolerance: float
 ) -> Solution:
     """A lattice is not symmetric in each axis, so it stops just short of a variance of zero."""
-    intercepts = RandomIntercepts(problem.model, problem.data.variables)
-    natural = problem.parameterisation.natural(solution.point)
-    root = problem.parameterisation.split(natural)["intercept_root"]
-    moved = problem.parameterisation.coordinates_of("intercept_root")
-    for lower in intercepts.at_lower_ranks(root.copy(), _SLIGHT_SD):
-        root[:], point = lower, solution.point.copy()
-        point[moved] = problem.parameterisation.point(natural)[moved]
+    for point in at_lower_ranks(problem, solution.point):
         change = problem.loglik(check, point) - solution.loglik
         if change > -_UNNOTICED * tolerance:
             loglik, value = solution.loglik + change, solution.value + change

@@ -23,6 +23,7 @@ from mlca.engine.quadrature.rules import (
     padded_for_lanes,
     search_points,
 )
+from mlca.engine.rank import off_boundary
 from mlca.engine.simd.storage import WIDTH
 
 _MOST_RECHECKED, _MOST_SHARPENINGS = 16, 4
@@ -63,8 +64,9 @@ class Race:
         leaders, sets = group_duplicates(problem, runs)
         reached = runs.take(leaders)
         # A search in which all starts agree has nothing to rank, and goes no further. But a rough
-        # grid inflates loadings, which would make the finishing grid needlessly fine.
-        if len(leaders) > 1 or self._rule is not None or problem.model.has_factor:
+        # grid inflates loadings, and misplaces many variances, which would make finishing slow.
+        far_off = problem.model.has_factor or problem.model.dimensions > 2
+        if len(leaders) > 1 or self._rule is not None or far_off:
             reached.evaluations[:] = 0
             self._go_on(reached)
             runs.evaluations[leaders] += reached.evaluations
@@ -73,7 +75,7 @@ class Race:
     def from_near(self, starts: Floats, bar: float = -np.inf) -> Runs:
         """Maximise from points that are near their maxima, of which the first is the best."""
         problem = self.problem
-        starts = problem.off_zero(starts)
+        starts = off_boundary(problem, starts)
         if self._rule is None and np.isfinite(starts[0]).all():
             self._rule = search_rule(problem, self._sharpened(starts[0]))
         rule = self._rule or search_points(problem.model)
@@ -146,7 +148,7 @@ class Race:
         if not abs(error) > RANKING_ERROR * self._error:
             return run._replace(evaluations=np.ones(1, np.int64))
         stopping = _OWN._replace(bar=self._best - self._unit)
-        start = problem.off_zero(run.points)
+        start = off_boundary(problem, run.points)
         return problem.maximise(rule, start, stopping, nodes_across_lanes=True)
 
     def _sharpened(self, point: Floats) -> Floats:

@@ -34,7 +34,7 @@ _FIRST_ROUND, _RANDOM, _NEIGHBOURS = 24, 12, 28
 _ROUND = _RANDOM + _NEIGHBOURS
 _AGREEING, _AGREEING_UNRIVALLED = 0.9, 0.66
 _ENOUGH_STARTS, _ENOUGH_HITS, _MANY_HITS = 104, 5, 15
-_PARENTS = 4
+_PARENTS, _LONG_UNBEATEN = 4, 240
 # With normal effects, covariates or items by occasion, a spare class has many more uses, and some
 # are hard to find.
 _ENOUGH_WITH_EFFECTS = 304
@@ -229,7 +229,10 @@ class _Rounds:
         enough = _ENOUGH_WITH_EFFECTS if many_uses else _ENOUGH_STARTS
         if many_uses and raced and self.problem.data.n >= _MANY_PERSONS:
             enough = _ENOUGH_WITH_MANY_PERSONS
-        return len(hits) >= enough and hits.sum() >= _ENOUGH_HITS and bool(hits[:-_ROUND].any())
+        # The rough grid can bar the way back to a maximum with strong effects.
+        unbeaten = raced and hits[:-_LONG_UNBEATEN].any()
+        confirmed = unbeaten or (hits.sum() >= _ENOUGH_HITS and hits[:-_ROUND].any())
+        return len(hits) >= enough and bool(confirmed)
 
     def _random(self, count: int) -> None:
         if count := min(count, self.left):

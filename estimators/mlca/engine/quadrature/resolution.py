@@ -97,7 +97,9 @@ def own_rule(problem: Problem, point: Floats) -> Quadrature:
     """A rule that ranks this very point, however strong its effects."""
     grid = PosteriorPrecision(problem, point).padded_grid(RANKING_ERROR * search_error(problem))
     adaptive = refinements(problem.model)[0]
-    return grid if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(adaptive) else adaptive
+    # In many dimensions both are costly, and the lattice is the more accurate.
+    worth = _CHECK_WORTH if problem.model.dimensions <= 3 else 1.0
+    return grid if problem.cycles(grid) < worth * problem.cycles(adaptive) else adaptive
 
 
 class RuleSequence:
@@ -155,7 +157,7 @@ class RuleSequence:
         check = check_points(problem.model, adaptive)
         # A grid also sees any second mode, and so spares a separate search for one.
         if (problem.model.item_factor or self._on_lattice) and not self._grid_sizes:
-            grid = posterior.padded_grid(self.tolerance / 5)
+            grid = posterior.padded_grid(self.tolerance / (TIGHTER if self._on_lattice else 5))
             if problem.cycles(grid) < _CHECK_WORTH * problem.cycles(check):
                 return adaptive, grid
         return adaptive, check

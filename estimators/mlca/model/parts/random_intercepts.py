@@ -146,16 +146,6 @@ class RandomIntercepts(Part):
         own = ..., self.moving_rows, slice(int(self.model.item_factor), None)
         root[own] = np.linalg.qr(root[own].swapaxes(-1, -2)).R.swapaxes(-1, -2)
 
-    def at_lower_ranks(self, root: Floats, slight: float) -> Iterator[Floats]:
-        """A natural root without its own directions whose SDs are `slight`: all, and then fewer."""
-        own = slice(int(self.model.item_factor), None)
-        left, values, right = np.linalg.svd(root[:, own], full_matrices=False)
-        for rank in range((values >= slight).sum(), len(values)):
-            lower = root.copy()
-            lower[:, own] = left[:, :rank] * values[:rank] @ right[:rank]
-            self.triangulate(lower)
-            yield lower * np.where((lower * root).sum(axis=0) < 0, -1.0, 1.0)
-
     def wire(self, wiring: Wiring) -> None:
         model, root = self.model, wiring.place[_ROOT]
         wiring.constant[root[:: model.classes]] = 0.0
