@@ -30,13 +30,15 @@ _MOST_RECHECKED, _MOST_SHARPENINGS = 16, 4
 # These tolerances are loose, since the rules that they go with err by more.
 _ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=45, patience=10.0)
 _COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300, patience=10.0)
-_ADAPTIVE = _COARSE._replace(tolerance=0.01, evaluations=50)
+_ADAPTIVE = _COARSE._replace(tolerance=0.01, evaluations=80)
 _OWN = _COARSE._replace(evaluations=100)
 _BRIEFLY = StoppingRule(em_steps=0, tolerance=0.0, evaluations=10)
 # Where the rough grid may mislead, one start in so many stays on it only briefly. The number is
 # odd, so that both kinds of random start are among them.
 _LEAVING_EARLY = 5
-# How far behind the best a start may be and yet win, in units of `search_error`: on the rough grid,
+# Starts race against the third best so far, so that one lucky start does not shut out the rest.
+_PLACES = 3
+# How far behind a start may be and yet win, in units of `search_error`: on the rough grid,
 # on one that may mislead, on the search's rule, and at a maximum of that rule.
 _ROUGH_LEAD, _MISLEADING_LEAD, _LEAD, _FINAL_LEAD = 4.0, 12.0, 3.0, 2.0
 
@@ -51,15 +53,19 @@ class Race:
         # A person factor's long ridges hide how far a start may yet climb, so none is given up.
         self._unit = np.inf if problem.model.person_units else self._error
         self._rough_lead = _ROUGH_LEAD * self._unit
-        self._best = self._best_rough = -np.inf
+        self._best = -np.inf
+        self._values = self._rough_values = np.empty(0)
         self._after_rough, self._after_search = KnownMaxima(problem), KnownMaxima(problem)
 
     def from_shaped(self, starts: Floats) -> Runs:
         """Maximise from points whose classes have taken shape, but may yet have far to go."""
+        rough = rough_rule(self.problem)
+        runs = self._ranked(starts) if rough is None else self._by_way_of(rough, starts)
+        self._values = np.append(self._values, runs.values)
+        return runs
+
+    def _by_way_of(self, rough: Grid, starts: Floats) -> Runs:
         problem = self.problem
-        rough = rough_rule(problem)
-        if rough is None:
-            return self._ranked(starts)
         runs = self._roughly(rough, starts)
         leaders, sets = group_duplicates(problem, runs)
         reached = runs.take(leaders)
@@ -84,12 +90,16 @@ class Race:
         stopping = (_ADAPTIVE if isinstance(rule, Points) else _COARSE)._replace(bar=bar)
         return problem.maximise(rule, starts, stopping, self.threads, nodes_across_lanes)
 
+    @property
+    def _rough_bar(self) -> float:
+        return _placed(self._rough_values) - self._rough_lead
+
     def _roughly(self, rough: Grid, starts: Floats) -> Runs:
         """Runs on the rough grid. Those that leave it early have a value of −∞."""
         problem = self.problem
-        stopping = _ROUGH._replace(bar=self._best_rough - self._rough_lead)
+        stopping = _ROUGH._replace(bar=self._rough_bar)
         runs = problem.maximise(rough, starts, stopping, self.threads)
-        self._best_rough = max(self._best_rough, runs.values.max())
+        self._rough_values = np.append(self._rough_values, runs.values)
         if may_mislead(problem, rough, runs.points[runs.values.argmax()]):
             self._rough_lead = _MISLEADING_LEAD * self._unit
             again = slice(_LEAVING_EARLY - 1, None, _LEAVING_EARLY)
@@ -101,25 +111,23 @@ class Race:
         """Take rough maxima to the search's rule, unless they are known or too far behind."""
         rough = runs.values.copy()
         unknown = ~self._after_rough.recall(runs)
-        outrun = unknown & np.isfinite(rough) & (rough < self._best_rough - self._rough_lead)
+        outrun = unknown & np.isfinite(rough) & (rough < self._rough_bar)
         if len(rows := np.flatnonzero(unknown & ~outrun)):
             before = runs.take(rows)
             runs.put(rows, reached := self._ranked(before.points))
             self._after_rough.add(before, reached)
-        runs.values[outrun] = rough[outrun] - self._best_rough + self._best
+        runs.values[outrun] = rough[outrun] - self._rough_values.max() + self._best
         runs.outcomes[outrun] = OUTRUN
 
     def _ranked(self, starts: Floats) -> Runs:
-        """Maximise on the search's rule, giving up on starts that stay well behind the best."""
-        if self._best == -np.inf and len(starts) > WIDTH:
-            # The likeliest start sets the bar.
-            first = self._ranked(starts[:1])
-            return first.joined(self._rechecked(self.from_near(starts[1:], self._bar)))
-        return self._rechecked(self.from_near(starts, self._bar))
-
-    @property
-    def _bar(self) -> float:
-        return self._best - _LEAD * self._unit
+        """Maximise on the search's rule, giving up on starts that stay well behind the leaders."""
+        lead = _LEAD * self._unit
+        if len(self._values) or len(starts) <= WIDTH:
+            return self._rechecked(self.from_near(starts, _placed(self._values) - lead))
+        # The likeliest starts set the first bar.
+        first = self._ranked(starts[:WIDTH])
+        later = self.from_near(starts[WIDTH:], _placed(first.values) - lead)
+        return first.joined(self._rechecked(later))
 
     def _rechecked(self, runs: Runs) -> Runs:
         """Each leading maximum is judged once more, on a rule that is made for it."""
@@ -170,3 +178,8 @@ class Race:
                 break
             point = reached.points[0]
         return point
+
+
+def _placed(values: Floats) -> float:
+    """The last of the values that are placed, or −∞ if there are too few."""
+    return float(np.sort(values)[-_PLACES]) if len(values) >= _PLACES else -np.inf

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 import mlca
 from mlca import Model, Search
-from mlca.engine import entry, optimiser, stages
+from mlca.engine import entry, optimiser, racing
 from mlca.engine.problem import Problem
 from mlca.engine.quadrature.grids import PosteriorPrecision
 from mlca.engine.quadrature.rules import ORIGIN, Grid, Points
@@ -276,7 +276,7 @@ def test_starts_that_differ_in_a_restricted_class_do_not_merge(seed, monkeypatch
     _, data = sample(Model(3, "normal"), 40, 30, seed)
     model = Model(3, "normal", equal=(mlca.Equal((("y1", 1), ("y2", 1))),))
     found = mlca.estimate(data, model).loglik
-    monkeypatch.setattr(stages, "rough_rule", lambda _: None)
+    monkeypatch.setattr(racing, "rough_rule", lambda _: None)
     assert found > mlca.estimate(data, model, search=Search(starts=48)).loglik - 0.01
 
 
