@@ -54,9 +54,12 @@ def tabulate(
     shared = {name: cell for name, cell in bases.items() if axes.same_in_rows(records, cell)}
     # Where a row's groups rest on different replications or conditions, each shows its own.
     own = {name: cell for name, cell in bases.items() if name not in shared}
-    entries = [
-        {**record, _OF_MEASURES: name, "_order": order, "_text": cell(record)}
-        for record in records
+    # A record has scores of columns, too many to copy for each of its cells.
+    placing = [name for name in (*axes.down, *axes.across) if name is not _OF_MEASURES]
+    slim = ({name: each[name] for name in placing} | {"_record": each} for each in records)
+    entries: list[Record] = [
+        {**place, _OF_MEASURES: name, "_order": order, "_text": cell(record)}
+        for record, place in zip(records, slim, strict=True)
         for order, (name, cell) in enumerate(
             {**own, **(cells(record) if callable(cells) else cells)}.items()
         )
@@ -70,9 +73,9 @@ def tabulate(
     rows = []
     for place, line in lines.items():
         row = list(map(axes.level, axes.down, place))
-        row += [cell(next(iter(line.values()))) for cell in shared.values()]
+        row += [cell(next(iter(line.values()))["_record"]) for cell in shared.values()]
         row += [line[column]["_text"] if column in line else "" for column in columns]
-        rows.append(row + [span([each[name] for each in line.values()]) for name in counts])
+        rows.append(row + [span([x["_record"][name] for x in line.values()]) for name in counts])
     shown = " ".join(entry["_text"] for entry in entries)
     notes = [*axes.facts, _ERRORS * (" (" in shown), note, *_count_notes(frame, tallies, brief)]
     notes += _average_notes(frame, shown, "entry" if view.own else "row", brief)
@@ -176,7 +179,7 @@ class _Axes:
 
 def _place(record: Record, names: Sequence[Any]) -> Place:
     """With None for NaN, which would equal nothing."""
-    return tuple(value if value == value else None for value in map(record.get, names))
+    return tuple([value if value == value else None for value in map(record.get, names)])
 
 
 def _fact(frame: pd.DataFrame, view: View, name: str, placed: Sequence[Any]) -> str | None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import groupby, product
+from itertools import groupby, product, starmap
 from math import inf
 from typing import NamedTuple
 
@@ -87,10 +87,13 @@ def fitted(table: Contents, width: float, flat: bool = False) -> list[Panel]:
     header = [(heading(group), heading(name)) for group, name in table.header]
     table = replace(table, header=header, rows=[list(map(printable, row)) for row in table.rows])
     plain = _Style(0, inf, False, inf)
-    if _span(_columns(table, plain)) <= width:
-        return list(_panels(table, plain, [_columns(table, plain)]))
+    # Widths depend only on each column's distinct texts, which serve every style that is tried.
+    texts = [list({row[place] for row in table.rows}) for place in range(len(header))]
+    if _span(whole := _columns(table, texts, plain)) <= width:
+        return list(_panels(table, plain, [whole]))
     choices = product(range(max(table.labels, 1)), _HEADER_WIDTHS, [False, True], _LABEL_WIDTHS)
-    plans = {style: _runs(table, style, width) for style in (_Style(*each) for each in choices)}
+    columns = {style: _columns(table, texts, style) for style in starmap(_Style, choices)}
+    plans = {style: _runs(table, own, style, width) for style, own in columns.items()}
     needs = {style: (max(width, *map(_span, runs)), len(runs)) for style, runs in plans.items()}
     least, sample = min(needs.values()), replace(table, rows=table.rows[:_SAMPLE])
     best = min(
@@ -103,8 +106,9 @@ def fitted(table: Contents, width: float, flat: bool = False) -> list[Panel]:
     )
     # The narrowest page that needs no more panels shares the columns out evenly.
     runs = plans[best]
-    while len(runs) > 1 and len(even := _runs(table, best, width := width - 1)) == len(runs):
-        if even == runs and max(map(_span, runs)) > width:
+    while len(runs) > 1:
+        even = _runs(table, columns[best], best, width := width - 1)
+        if len(even) != len(runs) or (even == runs and max(map(_span, runs)) > width):
             break
         runs = even
     return list(_panels(table, best, runs))
@@ -153,11 +157,11 @@ def _widest(lines: Sequence[str]) -> float:
     return max(map(text_width, lines))
 
 
-def _columns(table: Contents, style: _Style) -> list[_Column]:
+def _columns(table: Contents, texts: Sequence[list[str]], style: _Style) -> list[_Column]:
     columns = []
     for place, (group, name) in enumerate(table.header):
         if place >= style.headings:
-            label, cells = place < table.labels, list({row[place] for row in table.rows})
+            label, cells = place < table.labels, texts[place]
             cells = cells if label or style.stacked else aligned(cells, after=True)
             body = max(_widest(_cell(cell, label, style)) for cell in cells)
             lines = _heading_lines(name, max(body, style.header_width))
@@ -183,8 +187,10 @@ def _span(columns: Sequence[_Column]) -> float:
     return sum(sum(widths) for _, widths in _groups(columns)) + GAP * (len(columns) - 1)
 
 
-def _runs(table: Contents, style: _Style, width: float) -> list[list[_Column]]:
-    columns, count = _columns(table, style), table.labels + table.repeated - style.headings
+def _runs(
+    table: Contents, columns: list[_Column], style: _Style, width: float
+) -> list[list[_Column]]:
+    count = table.labels + table.repeated - style.headings
     stub = columns[:count]
     runs = panels(columns[count:], lambda run: _span([*stub, *run]) <= width)
     return [[*stub, *run] for run in runs]

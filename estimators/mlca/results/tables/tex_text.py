@@ -59,6 +59,7 @@ _WIDTHS = {
 _OTHER_WIDTH, _CODE_WIDTH = 0.78, 5.2
 
 
+@lru_cache(maxsize=2**14)
 def escaped(text: str) -> str:
     """It stays text. A character that pdflatex lacks shows its code, as in [U+4E2D]."""
     pieces = pairwise([*_characters(text), ""])
