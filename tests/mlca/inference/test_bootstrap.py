@@ -118,34 +118,33 @@ def test_threads_settle_the_same_draws():
 
 CLUSTERED = {"classes": 2, "items": 6, "clusters": 30, "cluster_size": 10}
 MODEL_4 = {"between": "classes", "cluster_classes": 2}
-KINDS = [
-    (SMALL, {"items": "y1-y6"}, 8),
-    (CLUSTERED | MODEL_4, {"items": "y1-y6", "cluster": "cluster", **MODEL_4}, 8),
-    (SMALL | {"covariates": {"x": {}}}, {"items": "y1-y6", "covariates": "x"}, 1),
-    ({"means": [[0] * 3, [1.5] * 3], "variances": 1, "n": 250}, {"continuous": "c1-c3"}, 4),
-    (
-        CLUSTERED | {"between": "normal"},
-        {"items": "y1-y6", "cluster": "cluster", "between": "normal"},
-        1,
+KINDS = {
+    "plain": (SMALL, {"items": "y1-y6"}),
+    "cluster classes": (CLUSTERED | MODEL_4, {"items": "y1-y6", "cluster": "cluster", **MODEL_4}),
+    "covariate": (
+        SMALL | {"covariates": {"x": {}}},
+        {"items": "y1-y6", "covariates": "x", "max_starts": 200},
     ),
-]
+    "continuous": (
+        {"means": [[0] * 3, [1.5] * 3], "variances": 1, "n": 250},
+        {"continuous": "c1-c3"},
+    ),
+    "normal intercepts": (
+        CLUSTERED | {"between": "normal"},
+        {"items": "y1-y6", "cluster": "cluster", "between": "normal", "max_starts": 100},
+    ),
+}
 
 
 @pytest.mark.slow
-def test_decisions_agree_with_those_of_full_searches():
-    """Under a true null the statistic is like any draw, so one is put beside each in turn."""
-    agreed = []
-    for population, options, samples in KINDS:
-        for seed in range(samples):
-            pair = class_fits(population, 2, seed, **options)
-            drawn = mlca.bootstrap_test(*pair, draws=39).statistics
-            for statistic in np.r_[drawn + 0.1, 1.5 * drawn.max(), 3 * drawn.max()]:
-                short = mlca.bootstrap_test(
-                    *with_statistic(*pair, statistic), draws=39, stop_at_alpha=0.05
-                )
-                full = mlca.BootstrapTest(statistic, drawn)
-                agreed.append((short.p_value <= 0.05) == (full.p_value <= 0.05))
-    assert np.mean(agreed) >= 0.995
+@pytest.mark.parametrize("kind", KINDS)
+def test_decisions_agree_with_those_of_full_searches_at_the_critical_value(kind):
+    population, options = KINDS[kind]
+    pair = class_fits(population, 2, **options)
+    drawn = np.sort(mlca.bootstrap_test(*pair, draws=39).statistics)
+    for statistic in (drawn[-4] - 0.1, drawn[-2] - 0.1, drawn[-2] + 0.1, 2 * drawn[-1]):
+        short = mlca.bootstrap_test(*with_statistic(*pair, statistic), draws=39, stop_at_alpha=0.05)
+        assert (short.p_value <= 0.05) == (statistic > drawn[-2])
 
 
 def test_unusable_pairs_are_refused():
