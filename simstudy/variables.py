@@ -90,7 +90,7 @@ TABLES: dict[str, dict[str, Variable]] = {
         "hits": Variable("int32", "Number of starts that reached the best maximum"),
         "quadrature_points": Variable(
             "int32",
-            "Most quadrature points in one dimension, or the next finer rule where a grid served",
+            "Fineness of the quadrature: points in the first dimension of a product rule as fine",
         ),
         "flags": Variable("string", "The fit's warning codes, separated by commas"),
         **_ERRORS,
