@@ -20,7 +20,7 @@ from simstudy.store.manifest import Manifest, latest_revision, publish_manifest,
 from simstudy.variables import TABLES
 
 # The last release with each engine version.
-RELEASES = {1: "0.1.0", 2: "0.2.0", 3: "0.3.0", 4: "0.4.0"}
+RELEASES = {1: "0.1.0", 2: "0.2.0", 3: "0.3.0", 4: "0.4.0", 5: "0.5.0"}
 _DIFFERENCES_SHOWN = 6
 _VALUE_WIDTH = 60
 

@@ -2,4 +2,4 @@
 
 # Raise this whenever the same data and seed would give other numbers: a stored study will then
 # refuse to go on with this version.
-ENGINE_VERSION = 4
+ENGINE_VERSION = 5
