@@ -18,6 +18,7 @@ SUITES = (
     "reliability",
     "table-one",
     "parametric",
+    "many-classes",
     "logistic",
     "stepmix",
     "stepwise",
@@ -46,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="", metavar="TEXT", help="cases whose name contains it")
     parser.add_argument("--seed", type=int, default=0, help="other starts and simulated data")
     parser.add_argument(
-        "--beside", type=Path, metavar="PYTHON", help="that of another checkout, for `designs`"
+        "--beside", type=Path, metavar="PYTHON", help="that of another checkout to compare with"
     )
     parser.add_argument(
         "--shapes",

@@ -28,7 +28,7 @@ from mlca.engine.simd.storage import WIDTH
 
 _MOST_RECHECKED, _MOST_SHARPENINGS = 16, 4
 # These tolerances are loose, since the rules that they go with err by more.
-_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=45, patience=10.0)
+_ROUGH = StoppingRule(em_steps=0, tolerance=0.02, evaluations=45, patience=30.0)
 _COARSE = StoppingRule(em_steps=0, tolerance=2e-3, evaluations=300, patience=10.0)
 _ADAPTIVE = _COARSE._replace(tolerance=0.01, evaluations=80)
 _OWN = _COARSE._replace(evaluations=100)
@@ -39,8 +39,9 @@ _LEAVING_EARLY = 5
 # Starts race against the third best so far, so that one lucky start does not shut out the rest.
 _PLACES = 3
 # How far behind a start may be and yet win, in units of `search_error`: on the rough grid,
-# on one that may mislead, on the search's rule, and at a maximum of that rule.
-_ROUGH_LEAD, _MISLEADING_LEAD, _LEAD, _FINAL_LEAD = 4.0, 12.0, 3.0, 2.0
+# on one that may mislead, on the search's rule, and at a maximum of that rule. The rough grid
+# undervalues a maximum with strong effects by several units.
+_ROUGH_LEAD, _MISLEADING_LEAD, _LEAD, _FINAL_LEAD = 8.0, 12.0, 3.0, 2.0
 
 
 class Race:

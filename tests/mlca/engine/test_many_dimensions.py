@@ -133,3 +133,13 @@ def test_a_race_ends_as_high_as_a_search_that_gives_up_no_start(seed, monkeypatc
     patient = mlca.estimate(data, model, search=Search(raced.search.starts))
     assert raced.loglik > patient.loglik - 0.02
     assert raced.search.evaluations < patient.search.evaluations
+
+
+def test_a_maximum_with_strong_effects_is_not_outrun_on_the_rough_grid():
+    # About one start in 150 leads to this maximum, which is 5 above the next.
+    data, model = drawn(3, clusters=40, size=15, seed=209, between="factor"), Model(4, "factor")
+    fits = [mlca.estimate(data, model, seed=seed) for seed in range(8)]
+    best = max(fits, key=lambda fit: fit.loglik)
+    height = sobol_loglik(best.parameters, data)
+    assert abs(best.parameters.intercept_root).max() > 3
+    assert sum(fit.loglik > height - 0.02 for fit in fits) >= 6
