@@ -87,6 +87,8 @@ def plot_criteria(
 def plot_maxima(fit: Estimate, ax: "Axes | None" = None) -> "Figure":
     """How far below the best log-likelihood each start ended. A plateau is one maximum.
 
+    With normal effects of clusters, starts far behind are shown where they were given up.
+
     Parameters
     ----------
     fit : Fit

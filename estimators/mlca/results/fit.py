@@ -193,7 +193,11 @@ class Fit(Assessment):
         return predict(self, data, options)
 
     def maxima(self) -> "pd.DataFrame":
-        """The distinct log-likelihoods that the starts reached, and how many reached each."""
+        """The distinct log-likelihoods at which the starts ended, and how many ended at each.
+
+        With normal effects of clusters, starts far behind are given up, so lower rows need not be
+        maxima.
+        """
         from mlca.results.optional_tables import maxima_table
 
         return maxima_table(self.search.maxima)
