@@ -127,7 +127,8 @@ def check(
     replications : int, optional
         Overrides the design's number.
     pilot : float, default 5
-        The most seconds that the pilot may take, apart from compiling; 0 runs none.
+        The most seconds that the pilot may take, apart from compiling and from a wait in the
+        design's own code; 0 runs none.
     allow_code : bool, default False
         Lets the design run the Python functions that it names.
 

@@ -41,11 +41,11 @@ class Stopwatch(event.Listener):
         del self._began[-1:]
 
 
-def within(seconds: float, work: Callable[[], None]) -> None:
+def within(seconds: float, work: Callable[[], None]) -> Thread:
     """Do `work` until it ends or so many seconds, compiling apart, have passed.
 
-    It runs in a thread, which meets `TimeUp` at its next line of Python. Compiled code cannot be
-    interrupted, so a long call of it ends in the background.
+    It runs in the thread that is returned, which meets `TimeUp` at its next line of Python.
+    Compiled code and waits cannot be interrupted, so a long one ends in the background.
     """
     outcome: Future[None] = Future()
 
@@ -71,6 +71,7 @@ def within(seconds: float, work: Callable[[], None]) -> None:
                 _interrupt(thread)
     if ended:
         outcome.result()
+    return thread
 
 
 def _interrupt(thread: Thread) -> None:

@@ -58,8 +58,11 @@ class Pilot:
         self._over = False
         warm_up(self.design)
         with threadpool_limits(1), self._clock.listening():
-            within(budget, self._run)
+            thread = within(budget, self._run)
             self._over = True
+            if self.design.user_code:
+                # It may yet have to restore the working folder, or remove its files.
+                thread.join()
             if self._running:
                 turn, key, started = self._running
                 turn.cut[key] = self._clock() - started

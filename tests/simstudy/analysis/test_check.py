@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,6 +100,31 @@ def test_a_pilot_that_finishes_nothing_says_so(monkeypatch):
     assert checked.piloted == 0
     assert checked.core_hours_range[1] == np.inf
     assert "finished no replication" in repr(checked)
+
+
+WAITING = """
+import os, time
+
+def waiting(random, n):
+    home = os.getcwd()
+    os.chdir("scratch")
+    try:
+        time.sleep(1.5)  # Like a wait for another program, it cannot be interrupted.
+    finally:
+        os.chdir(home)
+"""
+
+
+def test_the_users_code_has_cleaned_up_when_a_pilot_ends(tmp_path, monkeypatch):
+    (tmp_path / "waiting.py").write_text(WAITING)
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.chdir(tmp_path)
+    population = {"generator": "waiting.py:waiting", "n": 50, "classes": 2, "items": 5}
+    checked = simstudy.check(
+        {"replications": 10, "population": population}, pilot=0.5, allow_code=True
+    )
+    assert Path.cwd().samefile(tmp_path)
+    assert 3600 * checked.core_hours > 10 * 1.4
 
 
 @pytest.mark.parametrize("power", [0.3, 1.0])
