@@ -45,10 +45,13 @@ _ROUGH_LEAD, _MISLEADING_LEAD, _LEAD, _FINAL_LEAD = 8.0, 12.0, 3.0, 2.0
 
 
 class Race:
-    """Keeps to the rule of its first round, so that the values of all rounds can be compared."""
+    """Keeps to the rule of its first round, so that the values of all rounds can be compared.
 
-    def __init__(self, problem: Problem, threads: int) -> None:
-        self.problem, self.threads = problem, threads
+    With `ends_if_agreed`, no round follows one in which all starts reach the same maximum.
+    """
+
+    def __init__(self, problem: Problem, threads: int, ends_if_agreed: bool) -> None:
+        self.problem, self.threads, self.ends_if_agreed = problem, threads, ends_if_agreed
         self._rule: Quadrature | None = None
         self._error = search_error(problem)
         # A person factor's long ridges hide how far a start may yet climb, so none is given up.
@@ -73,7 +76,8 @@ class Race:
         # A search in which all starts agree has nothing to rank, and goes no further. But a rough
         # grid inflates loadings, and misplaces many variances, which would make finishing slow.
         far_off = problem.model.has_factor or problem.model.dimensions > 2
-        if len(leaders) > 1 or self._rule is not None or far_off:
+        ended = self.ends_if_agreed and len(leaders) == 1 and self._rule is None
+        if far_off or not ended:
             reached.evaluations[:] = 0
             self._go_on(reached)
             runs.evaluations[leaders] += reached.evaluations

@@ -38,8 +38,6 @@ _PARENTS, _LONG_UNBEATEN = 4, 240
 # With normal effects, covariates or items by occasion, a spare class has many more uses, and some
 # are hard to find.
 _ENOUGH_WITH_EFFECTS = 304
-# Those give it to a few odd persons, who seldom outweigh a broader class in a larger sample.
-_MANY_PERSONS, _ENOUGH_WITH_MANY_PERSONS = 2000, 144
 
 
 @dataclass(frozen=True)
@@ -158,7 +156,8 @@ class _Rounds:
 
     def __init__(self, problem: Problem, search: Search, generator: np.random.Generator) -> None:
         self.problem, self.search, self.generator = problem, search, generator
-        self.stages = Stages(problem, search.thread_count)
+        ends_if_agreed = search.starts is None or search.starts <= _FIRST_ROUND
+        self.stages = Stages(problem, search.thread_count, ends_if_agreed)
         no_starts = np.empty((0, problem.parameterisation.size))
         self.runs = self.first_reached = Runs.from_starts(no_starts)
         self.best_unmatched: Runs | None = None
@@ -227,8 +226,6 @@ class _Rounds:
         if many_uses and not (well_known or raced) and rival_seen_once(self.runs.values):
             return False
         enough = _ENOUGH_WITH_EFFECTS if many_uses else _ENOUGH_STARTS
-        if many_uses and raced and self.problem.data.n >= _MANY_PERSONS:
-            enough = _ENOUGH_WITH_MANY_PERSONS
         # The rough grid can bar the way back to a maximum with strong effects.
         unbeaten = raced and hits[:-_LONG_UNBEATEN].any()
         confirmed = unbeaten or (hits.sum() >= _ENOUGH_HITS and hits[:-_ROUND].any())

@@ -18,9 +18,9 @@ _RIVAL_SHARE = 1e-5
 
 
 class Stages:
-    def __init__(self, problem: Problem, threads: int) -> None:
+    def __init__(self, problem: Problem, threads: int, ends_if_agreed: bool = False) -> None:
         self.problem, self.threads = problem, threads
-        self._race = Race(problem, threads) if problem.model.dimensions else None
+        self._race = Race(problem, threads, ends_if_agreed) if problem.model.dimensions else None
 
     def from_random(self, starts: Floats) -> Runs:
         if self._race is None:

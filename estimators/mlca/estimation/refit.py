@@ -67,7 +67,7 @@ def _short_searches(
     parents = runs.points[np.resize(distinct_maxima(runs.values)[:4], _NEIGHBOURS)]
     scattered = stages.from_random(random_starts(problem, _RANDOM, generator))
     near = stages.from_shaped(neighbours(problem, parents, generator))
-    further = Runs._make(map(np.concatenate, zip(scattered, near, strict=True)))
+    further = scattered.joined(near)
     yield LOOK, float(np.fmax(loglik, _best_loglik(problem, further)))
 
 

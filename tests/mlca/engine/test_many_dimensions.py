@@ -143,3 +143,25 @@ def test_a_maximum_with_strong_effects_is_not_outrun_on_the_rough_grid():
     height = sobol_loglik(best.parameters, data)
     assert abs(best.parameters.intercept_root).max() > 3
     assert sum(fit.loglik > height - 0.02 for fit in fits) >= 6
+
+
+def with_cluster_classes(seed, **more):
+    population = {"classes": 3, "items": 6, "between": "classes", "clusters": 40, **more}
+    frame = simstudy.export({"seed": seed, "population": population})
+    return mlca.fit(frame, "y1-y6", 1, cluster="cluster").data
+
+
+def test_a_large_sample_is_searched_as_hard_for_a_spare_class_as_a_small_one():
+    knobs = {"item_strength": 0.7, "cluster_separation": 1.0}
+    data = with_cluster_classes(26, cluster_classes=3, cluster_size=60, **knobs)
+    fit = mlca.estimate(data, Model(4, "factor"))
+    # The first 144 starts end 13.7 lower.
+    assert sobol_loglik(fit.parameters, data) == pytest.approx(-9508.00, abs=0.01)
+
+
+def test_later_rounds_of_a_fixed_number_of_starts_count_as_hits_like_the_first():
+    knobs = {"item_strength": 0.85, "cluster_separation": 1.0}
+    data = with_cluster_classes(25, cluster_classes=3, cluster_size=15, **knobs)
+    first_round = mlca.estimate(data, Model(3, "normal"), search=Search(24))
+    assert first_round.search.hits == 24
+    assert mlca.estimate(data, Model(3, "normal"), search=Search(100)).search.hits >= 95
