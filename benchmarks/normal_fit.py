@@ -28,7 +28,7 @@ def measure(frame: pd.DataFrame, options: dict[str, Any]) -> None:
     tell(ready=started)
     fit = mlca.fit(frame, **options)
     fitted = process_time()
-    tell(search=fitted - started, loglik=fit.loglik, converged=bool(fit.converged))
+    tell(search=fitted - started, loglik=fit.loglik, status=fit.status)
     fit.estimates()
     tell(errors=process_time() - fitted)
 

@@ -72,7 +72,7 @@ def compare(case: Case, settings: Settings) -> dict[str, str]:
         row = {
             "Search (s)": figure(ours["search"]),
             "Errors (s)": figure(ours["errors"]),
-            "Converged": "yes" if ours["converged"] else "no",
+            "Status": ours["status"],
         }
         if settings.beside is None:
             return row
@@ -84,6 +84,7 @@ def compare(case: Case, settings: Settings) -> dict[str, str]:
         "Ratio": f"**{bound}{figure(other['total'] / ours['total'])}**",
     }
     if "loglik" in other:
+        row["Its status"] = other["status"]
         row["Our log L less its"] = f"{ours['loglik'] - other['loglik']:.3f}"
     return row
 
@@ -94,9 +95,10 @@ def timed_by(
     """What the script printed, and the total time, which is a lower bound if it was stopped."""
     before = children_seconds()
     command = [python, "-P", normal_fit.__file__, data, json.dumps(options)]
-    done = subprocess.run(
-        command, stdout=subprocess.PIPE, check=limit is None, preexec_fn=partial(stop_after, limit)
-    )
+    done = subprocess.run(command, stdout=subprocess.PIPE, preexec_fn=partial(stop_after, limit))
+    # Only the limit's signal gives a lower bound. A script that fails has measured nothing.
+    if limit is None or done.returncode > 0:
+        done.check_returncode()
     found = {}
     for line in done.stdout.splitlines():
         found |= json.loads(line)
