@@ -14,6 +14,7 @@ from simstudy import analysis, report
 
 RESULTS, HERE = Path(sys.argv[1]), Path(__file__).parent
 STUDIES = ("counts", "bootstrap", "ignored", "modelled", "smoking", "family")
+STUDIES += ("transitions", "profiles")
 CRITERIA = ["aic", "aic3", "bic", "bic_clusters"]
 FITTED = {1: "single-level", 3: "random intercepts", 6: "random intercepts and item factor"}
 SHARES = [f"{name}{end}" for name in ("under", "correct", "over") for end in ("", "_mcse")]
@@ -38,18 +39,23 @@ def counts():
     save(analysis.average(paired), "counts-against-bic", columns)
 
 
+def lowest(fits, criterion, models):
+    """The place among `models` of the usable fit that the criterion prefers."""
+    usable = ~fits.status.isin(["failed", "unconverged"])
+    return fits[criterion].where(usable).sel(model=models).argmin("model")
+
+
 def bootstrap():
     """The tests know the other level's true count, so here the criteria are told it too."""
     folder = RESULTS / "bootstrap"
     fits, rows = simstudy.open(folder), []
-    usable = ~fits.status.isin(["failed", "unconverged"])
     series = {
         "classes": ["classes 2x2", "classes 3x2", "classes 4x2"],
         "cluster_classes": ["single-level 3", "classes 3x2", "classes 3x3"],
     }
     for level, models in series.items():
         for criterion in CRITERIA:
-            chosen = fits[criterion].where(usable).sel(model=models).argmin("model")
+            chosen = lowest(fits, criterion, models)
             row = {"criterion": criterion, "level": level, "replications": chosen.size}
             for place, name in enumerate(("under", "correct", "over")):
                 shares = (chosen == place).mean("replication")
@@ -118,13 +124,25 @@ def family():
     columns = ["criterion", "replications", "correct", "correct_mcse"]
     save(analysis.average(frame, ["structure", "cluster_size"]), "family", columns)
     save(analysis.average(frame, ["clusters", "cluster_size"]), "family-by-size", columns)
-    save(analysis.average(frame, "cluster_separation"), "family-by-separation", columns)
     figure = report.plot_accuracy(frame, x="cluster_size", column="clusters")
     figure.savefig(HERE / "family.png", dpi=110)
     chosen = analysis.choices(RESULTS / "family", **settings)
     chosen = analysis.narrow(chosen, {"level": "family", "criterion": "bic"})
     columns = ["chosen", "replications", "share", "share_mcse"]
     save(analysis.average(chosen, "structure"), "family-chosen", columns)
+
+
+def dependence(study, factor):
+    """BIC with the dependence within persons among the candidates, and with plain models alone."""
+    frame = analysis.selection(RESULTS / study, rules=["best"], criteria=["bic"])
+    frame = analysis.narrow(frame, {"level": ["classes", "joint"]})
+    save(frame, study, ["level", "replications", "affected", *SHARES])
+    fits = simstudy.open(RESULTS / study)
+    plain = [model for model in fits.model.values if "+" not in model]
+    added = (lowest(fits, "bic", plain) == len(plain) - 1).mean("replication")
+    table = added.to_dataframe("over")[["over"]].reorder_levels(["n", factor])
+    table["over_mcse"] = (table["over"] * (1 - table["over"]) / fits.sizes["replication"]) ** 0.5
+    table.round(4).to_csv(HERE / f"{study}-ignored.csv")
 
 
 def statuses():
@@ -139,7 +157,9 @@ def statuses():
 counts()
 bootstrap()
 ignored()
-within_families("modelled", FITTED)
+within_families("modelled", [3, 6])
 within_families("smoking", FITTED)
 family()
+dependence("transitions", "person_factor_sd")
+dependence("profiles", "correlation")
 statuses()
