@@ -41,7 +41,7 @@ def counts():
 
 def lowest(fits, criterion, models):
     """The place among `models` of the usable fit that the criterion prefers."""
-    usable = ~fits.status.isin(["failed", "unconverged"])
+    usable = ~fits.status.isin(["failed", "unconverged", "unidentified"])
     return fits[criterion].where(usable).sel(model=models).argmin("model")
 
 
@@ -132,7 +132,7 @@ def family():
     save(analysis.average(chosen, "structure"), "family-chosen", columns)
 
 
-def dependence(study, factor):
+def dependence(study):
     """BIC with the dependence within persons among the candidates, and with plain models alone."""
     frame = analysis.selection(RESULTS / study, rules=["best"], criteria=["bic"])
     frame = analysis.narrow(frame, {"level": ["classes", "joint"]})
@@ -140,13 +140,14 @@ def dependence(study, factor):
     fits = simstudy.open(RESULTS / study)
     plain = [model for model in fits.model.values if "+" not in model]
     added = (lowest(fits, "bic", plain) == len(plain) - 1).mean("replication")
-    table = added.to_dataframe("over")[["over"]].reorder_levels(["n", factor])
+    table = added.squeeze("estimator", drop=True).to_dataframe("over")[["over"]]
     table["over_mcse"] = (table["over"] * (1 - table["over"]) / fits.sizes["replication"]) ** 0.5
     table.round(4).to_csv(HERE / f"{study}-ignored.csv")
 
 
 def statuses():
-    columns = ["replications", "ok", "boundary", "unreplicated", "unconverged", "failed"]
+    columns = ["replications", "ok", "boundary", "unreplicated"]
+    columns += ["unidentified", "unconverged", "failed"]
     rows = {}
     for study in STUDIES:
         fits = analysis.convergence(RESULTS / study).drop_duplicates(["condition", "model"])
@@ -160,6 +161,6 @@ ignored()
 within_families("modelled", [3, 6])
 within_families("smoking", FITTED)
 family()
-dependence("transitions", "person_factor_sd")
-dependence("profiles", "correlation")
+dependence("transitions")
+dependence("profiles")
 statuses()
