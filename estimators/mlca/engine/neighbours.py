@@ -15,6 +15,8 @@ _NEARNESS, _LEAST_TAKEN = (0.0, 0.3, 0.6, 0.8), 0.02
 _STRENGTHS = (0.3, 1.0, 2.0, 4.0)
 # Its members lie up to so many SDs out, but its log odds at the centre fall by no more than this.
 _FARTHEST, _RAREST = 2.0, 20.0
+# With covariates, one new class in so many begins at a steep edge, between so many SDs out.
+_EDGE_EVERY, _EDGE_SLOPE, _EDGE_RANGE = 4, 8.0, (1.5, 3.0)
 
 Natural = dict[str, Floats]
 
@@ -56,8 +58,30 @@ def neighbours(problem: Problem, parents: Floats, generator: np.random.Generator
     # With strong effects a class is small only if it is all but absent at the centre.
     remoteness = np.sqrt(size) * generator.uniform(0, _FARTHEST, count)
     arrays["class_shares"][rows, :, freed] *= np.exp(-np.minimum(remoteness, _RAREST))[:, None]
+    if arrays["class_slopes"].size:
+        some = rows[::_EDGE_EVERY]
+        _beyond_an_edge(arrays, some, freed[some], donor[some], generator)
     _restate_intercepts(problem, arrays, drawn)
     return parameterisation.point(natural)
+
+
+def _beyond_an_edge(
+    arrays: Natural,
+    rows: Integers,
+    freed: Integers,
+    donor: Integers,
+    generator: np.random.Generator,
+) -> None:
+    """Confine the new class to the few persons who lie farthest in a direction of the covariates.
+
+    From a gentler slope the class drifts inwards, where it has more persons to choose from.
+    """
+    slopes, shares = arrays["class_slopes"], arrays["class_shares"]
+    direction = generator.standard_normal((len(rows), 1, slopes.shape[-1]))
+    direction /= np.linalg.norm(direction, axis=2, keepdims=True)
+    edge = generator.uniform(*_EDGE_RANGE, (len(rows), 1))
+    slopes[rows, :, freed] = slopes[rows, :, donor] + _EDGE_SLOPE * direction
+    shares[rows, :, freed] = shares[rows, :, donor] * np.exp(-_EDGE_SLOPE * edge)
 
 
 def _merge_two(problem: Problem, natural: Floats, generator: np.random.Generator) -> Integers:

@@ -94,6 +94,15 @@ def test_default_search_matches_a_thousand_starts_with_one_class_too_many(family
     assert found >= 38
 
 
+@pytest.mark.parametrize(("seed", "best"), [(1007, -3888.934), (1033, -4123.436)])
+def test_a_spare_class_finds_the_few_persons_at_one_end_of_a_covariate(seed, best):
+    # Without starts at a steep edge, one or two in a thousand reach these maxima.
+    truth = FAMILIES["4, covariate"]
+    _, data = sample(truth, 60, 15, seed, PROFILES[::2], population=seed)
+    fit = mlca.estimate(data, replace(truth, classes=3), seed=seed)
+    assert naive.loglik(fit.parameters, data) > best - 0.002
+
+
 @pytest.mark.parametrize("starts", [1, 4])
 def test_a_few_starts_end_as_exactly_as_many(starts):
     _, data = sample(Model(3), 1, 2000)
