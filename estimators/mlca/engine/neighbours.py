@@ -58,8 +58,9 @@ def neighbours(problem: Problem, parents: Floats, generator: np.random.Generator
     # With strong effects a class is small only if it is all but absent at the centre.
     remoteness = np.sqrt(size) * generator.uniform(0, _FARTHEST, count)
     arrays["class_shares"][rows, :, freed] *= np.exp(-np.minimum(remoteness, _RAREST))[:, None]
-    if arrays["class_slopes"].size:
-        some = rows[::_EDGE_EVERY]
+    if problem.model.covariates:
+        # The parents take turns, so each of them gets both kinds of start.
+        some = rows[: count // _EDGE_EVERY]
         _beyond_an_edge(arrays, some, freed[some], donor[some], generator)
     _restate_intercepts(problem, arrays, drawn)
     return parameterisation.point(natural)
