@@ -28,6 +28,7 @@ from .errors import ModelError as ModelError
 from .errors import did_you_mean as did_you_mean
 from .estimation.criteria import criteria as criteria
 from .estimation.criteria import penalties as penalties
+from .estimation.known import classify as classify
 from .estimation.maximum import warm_up as warm_up
 from .estimation.warming import warm_up_model as warm_up_model
 from .inference.absolute import AbsoluteFit as AbsoluteFit

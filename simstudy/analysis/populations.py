@@ -21,7 +21,6 @@ _SEPARATION = (
     *("entropy", "accuracy", "smallest_class"),
     *("cluster_entropy", "cluster_accuracy", "smallest_cluster_class"),
 )
-_TEMPLATE_CLUSTERS = 50
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 _UPPER_QUARTILE = 0.6744897501960817
 
@@ -59,11 +58,10 @@ def separation(design: DesignSource, *, persons: int | None = None) -> pd.DataFr
     kinds = {each.id: _enlarged(each, 20_000).id for each in design.conditions}
     persons = persons or int(np.clip(1_000_000 / len(set(kinds.values())), 2_000, 20_000))
     found: dict[str, Columns] = {}
-    templates: dict[mlca.Model, mlca.Fit] = {}
     for condition in design.conditions:
         if kinds[condition.id] not in found:
             large = _enlarged(condition, persons)
-            found[kinds[condition.id]] = _separation(design, large, templates)
+            found[kinds[condition.id]] = _separation(design, large)
     blocks = ((condition, found[kinds[condition.id]]) for condition in design.conditions)
     return tidy(design.factors, blocks, [], _SEPARATION)
 
@@ -85,22 +83,13 @@ def _enlarged(condition: Condition, persons: int) -> Condition:
     return replace(condition, id=digest(population.described()), population=population)
 
 
-def _separation(
-    design: Design, condition: Condition, templates: dict[mlca.Model, "mlca.Fit"]
-) -> Columns:
+def _separation(design: Design, condition: Condition) -> Columns:
     result: Columns = dict.fromkeys(_SEPARATION, np.nan)
     truth = condition.truth
     if truth is None or condition.population.generator:
         return result
     model, data = truth.model, generate(design, condition, 1).data
-    if model not in templates:
-        # One quick fit for each model settles the quadrature rule; its estimates are not used.
-        few = data
-        if data.clusters is not None and not data.covariates:  # A subset might lack a level.
-            stride = max(int(data.clusters.max()) // _TEMPLATE_CLUSTERS, 1)
-            few = data.take(np.flatnonzero(data.clusters % stride == 0))
-        templates[model] = mlca.estimate(few, model, start=truth, search=mlca.Search(threads=1))
-    known = replace(templates[model], parameters=truth, dataset=data)
+    known = mlca.classify(data, truth)
     paths = known.posterior.paths
     classes = (
         known.posterior.classes if paths is None else paths.statuses.reshape(-1, model.classes)

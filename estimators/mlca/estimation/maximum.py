@@ -44,10 +44,7 @@ def maximum_likelihood(
 
     `narrowed` gives a problem that holds some coordinates where they start.
     """
-    data = counted_rows(with_derived(data))
-    _check(data, model, start, hold_measurement)
-    if model.between is not None:
-        data = data.scaled_for_two_levels()
+    data = rows_for(data, model, start, hold_measurement)
     remote = remote_origins(data, model.item_factor_covariates, model.direct_covariates)
     data = measured_from(data, remote if start is None else start.variables.origins)
     if start is not None:
@@ -93,6 +90,15 @@ def maximum_likelihood(
         quadrature_points=solution.adaptive,
         quadrature_error=solution.quadrature_error if solution.checked else np.nan,
     )
+
+
+def rows_for(
+    data: Dataset, model: Model, values: Parameters | None, hold_measurement: bool = False
+) -> Dataset:
+    """The rows as the engine takes them, if they suit the model and any given values."""
+    data = counted_rows(with_derived(data))
+    _check(data, model, values, hold_measurement)
+    return data if model.between is None else data.scaled_for_two_levels()
 
 
 def counted_rows(data: Dataset) -> Dataset:

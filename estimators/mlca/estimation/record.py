@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, cast, get_args
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from mlca.engine.runaway_terms import runaway_terms
 from mlca.engine.search import SearchRecord
 from mlca.engine.separation import runaway_directions
 from mlca.errors import DataError
-from mlca.estimation.criteria import classification_entropy, relative_entropy
 from mlca.estimation.information import Information, information
 from mlca.estimation.provenance import Provenance, SampleFacts, sample_facts
+from mlca.estimation.totals import Totals, totals
 from mlca.estimation.uncertainty import Uncertainty, Wanted, check_errors, uncertainty
 from mlca.model.parameters import Centre, Parameters
 from mlca.model.parts.declarations import numbered
@@ -29,21 +29,6 @@ from mlca.vocabulary import Errors
 
 class NoRowsError(DataError):
     """A result needs the rows, which a saved fit does not hold."""
-
-
-class Totals(NamedTuple):
-    """What the posterior probabilities add up to.
-
-    With occasions, `classification_entropy` is that of whole paths and `prevalence` is the mean
-    over the occasions. Person classes stand where cluster classes would.
-    """
-
-    classification_entropy: float
-    cluster_entropy: float
-    joint_entropy: float
-    prevalence: Floats
-    cluster_prevalence: Floats
-    entropy_by_occasion: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,9 +145,7 @@ class Estimate:
 
     @cached_property
     def totals(self) -> Totals:
-        if self.model.occasions > 1:
-            return _path_totals(self)
-        return _totals(self.posterior, self.model, self.data)
+        return totals(self.posterior, self.model, self.data)
 
     @cached_property
     def information(self) -> Information:
@@ -226,51 +209,3 @@ class Estimate:
 
 def default_names(axis: str, count: int) -> tuple[str, ...]:
     return tuple(str(label) for (label,) in numbered(axis, count))
-
-
-def _totals(found: Posterior, model: Model, data: Dataset) -> Totals:
-    counts, n = found.cell_counts, data.total
-    prevalence = counts @ found.cell_classes / n
-    entropy = classification_entropy(found.cell_classes, counts)
-    if model.cluster_classes == 1:
-        joint = relative_entropy(entropy, n, model.classes)
-        return Totals(entropy, np.nan, joint, prevalence, np.ones(1))
-    clusters, pairs = found.cluster_classes, found.cell_pairs.reshape(len(counts), -1)
-    weights = data.relative_cluster_weights
-    of_clusters = classification_entropy(clusters, weights)
-    return Totals(
-        classification_entropy=entropy,
-        cluster_entropy=relative_entropy(of_clusters, *clusters.shape),
-        joint_entropy=relative_entropy(classification_entropy(pairs, counts), n, pairs.shape[1]),
-        prevalence=prevalence,
-        cluster_prevalence=np.average(clusters, axis=0, weights=weights),
-    )
-
-
-def _path_totals(fit: Estimate) -> Totals:
-    model, n = fit.model, fit.data.total
-    if fit.failed:
-        shares, unit_shares = np.full(model.classes, np.nan), np.full(model.unit_classes, np.nan)
-        return Totals(np.nan, np.nan, np.nan, shares, unit_shares, (np.nan,) * model.occasions)
-    found, paths = fit.posterior, fit.posterior.paths
-    assert paths is not None
-    counts, by_occasion = found.cell_counts, paths.cell_statuses.swapaxes(0, 1)
-    entropy = float(counts @ paths.cell_entropy)
-    units, weights = np.ones((1, 1)), np.ones(1)
-    if model.person_classes > 1:
-        units, weights = found.person_classes, fit.data.counts
-    elif model.cluster_classes > 1:
-        units, weights = found.cluster_classes, fit.data.relative_cluster_weights
-    of_units = classification_entropy(units, weights)
-    whole = relative_entropy(entropy, n * model.occasions, model.classes)
-    return Totals(
-        classification_entropy=entropy,
-        cluster_entropy=relative_entropy(of_units, weights.sum(), model.unit_classes),
-        joint_entropy=whole if model.unit_classes == 1 else np.nan,
-        prevalence=(counts @ by_occasion).mean(axis=0) / n,
-        cluster_prevalence=weights @ units / weights.sum(),
-        entropy_by_occasion=tuple(
-            relative_entropy(classification_entropy(each, counts), n, model.classes)
-            for each in by_occasion
-        ),
-    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlca.arrays import Floats
-from mlca.estimation.criteria import criteria, relative_entropy
+from mlca.estimation.criteria import criteria
 from mlca.estimation.information import MAX_PARAMETERS
 from mlca.estimation.record import Estimate
 from mlca.estimation.uncertainty import Wanted
@@ -47,8 +47,7 @@ class Assessment(Estimate):
     @property
     def entropy(self) -> float:
         """With occasions it is that of whole paths, as Mplus prints it."""
-        statuses = self.n * self.model.occasions
-        return relative_entropy(self.classification_entropy, statuses, self.model.classes)
+        return self.totals.entropy
 
     @property
     def entropy_by_occasion(self) -> tuple[float, ...]:

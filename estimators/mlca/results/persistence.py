@@ -19,8 +19,10 @@ from mlca.engine.quadrature.rules import MAX_NODES, Points, count_nodes
 from mlca.engine.search import Search, SearchRecord
 from mlca.engine.simd.storage import WIDTH
 from mlca.errors import DataError, MlcaError, ModelError
+from mlca.estimation.criteria import relative_entropy
 from mlca.estimation.provenance import Provenance, SampleFacts
-from mlca.estimation.record import Estimate, Totals
+from mlca.estimation.record import Estimate
+from mlca.estimation.totals import Totals
 from mlca.estimation.uncertainty import Uncertainty, check_errors
 from mlca.inference.absolute import AbsoluteFit
 from mlca.inference.assessment import Assessment
@@ -263,10 +265,14 @@ def _stored(document: dict[str, Any], fit: Estimate) -> Stored:
     errors = tuple(_uncertainty(each, fit.parameters) for each in document["errors"])
     cause = document.get("unidentified")
     sizes = {"class": fit.model.classes, "cluster_class": fit.model.cluster_classes}
+    sample, summed = SampleFacts(**document["sample"]), _number(totals["classification_entropy"])
+    # Files from before 0.5.0 hold only the sum.
+    entropy = relative_entropy(summed, sample.n * fit.model.occasions, fit.model.classes)
     return Stored(
-        sample=SampleFacts(**document["sample"]),
+        sample=sample,
         totals=Totals(
-            classification_entropy=_number(totals["classification_entropy"]),
+            classification_entropy=summed,
+            entropy=_number(totals.get("entropy", entropy)),
             cluster_entropy=_number(totals["cluster_entropy"]),
             joint_entropy=_number(totals["joint_entropy"]),
             prevalence=_numbers(totals["prevalence"], fit.model.classes),

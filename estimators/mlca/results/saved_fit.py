@@ -10,7 +10,8 @@ from mlca.arrays import Floats
 from mlca.disk import expanded
 from mlca.errors import DataError, ModelError
 from mlca.estimation.provenance import SampleFacts
-from mlca.estimation.record import Estimate, Totals
+from mlca.estimation.record import Estimate
+from mlca.estimation.totals import Totals
 from mlca.estimation.uncertainty import Uncertainty, Wanted
 from mlca.inference.absolute import AbsoluteFit
 from mlca.inference.assessment import Assessment

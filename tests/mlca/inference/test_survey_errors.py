@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import entr
 
 import mlca
 from mlca.estimation.sandwich import middle
@@ -157,6 +158,18 @@ def test_score_tests_count_weights_at_two_levels_as_copies():
     copied = mlca.fit(pd.concat([frame, again]), ITEMS, 2, frequencies="weight", **model)
     found, expected = (mlca.score_tests(x).expected_change.sort_index() for x in (weighted, copied))
     np.testing.assert_allclose(found, expected, atol=0.03)
+
+
+@pytest.mark.parametrize("scaling", ["sample", "clusters"])
+def test_entropy_is_a_weighted_mean_however_the_cluster_weights_are_scaled(scaling, tmp_path):
+    frame = schools()
+    frame = frame[(frame.school_weight == 1) | (np.arange(len(frame)) % 3 == 0)]
+    design = {"cluster": "school", "cluster_weight_scaling": scaling, **MULTILEVEL}
+    fit = mlca.fit(frame, ITEMS, 2, starts=4, **design)
+    mean = np.average(entr(fit.posterior.classes).sum(axis=1), weights=fit.data.cluster_weights)
+    assert fit.entropy == pytest.approx(1 - mean / np.log(2))
+    fit.save(tmp_path / "fit.json")
+    assert mlca.load(tmp_path / "fit.json").entropy == fit.entropy
 
 
 @pytest.mark.parametrize("name", DESIGNS)

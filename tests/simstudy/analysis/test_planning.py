@@ -40,6 +40,14 @@ def test_separation_matches_a_sum_over_all_answers():
     assert found["smallest_class"].tolist() == approx([0.41] * 2)
 
 
+def test_separation_maximises_nothing(monkeypatch):
+    monkeypatch.delattr("mlca.engine.problem.Problem.maximise")
+    population = {"classes": 4, "items": 8, "clusters": 20, "cluster_size": 10}
+    population |= {"between": "normal", "item_factor": True}
+    found = analysis.separation({"population": population}, persons=500)
+    assert 0 < found["entropy"].item() < 1
+
+
 def test_effect_sizes_match_known_values():
     population = {
         "between": "normal",
