@@ -21,6 +21,7 @@ _SEPARATION = (
     *("entropy", "accuracy", "smallest_class"),
     *("cluster_entropy", "cluster_accuracy", "smallest_cluster_class"),
 )
+_FEWEST_PERSONS, _MOST_PERSONS = 2_000, 20_000
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 _UPPER_QUARTILE = 0.6744897501960817
 
@@ -35,7 +36,8 @@ def separation(design: DesignSource, *, persons: int | None = None) -> pd.DataFr
     design : str, path, mapping or Design
         A TOML file, a shipped design's name, or a design's tables.
     persons : int, optional
-        The size of the simulated sample: 20,000, or down to 2,000 for a design of many populations.
+        The size of the simulated sample: 20,000, or down to 2,000 for a design of many populations
+        and for transitions with normal effects.
 
     Returns
     -------
@@ -55,15 +57,25 @@ def separation(design: DesignSource, *, persons: int | None = None) -> pd.DataFr
     if persons is not None and not 100 <= persons <= 10_000_000:
         raise StudyError(f"persons is {persons}; give a number from 100 to 10,000,000.")
     # Separation does not depend on the number of clusters, so such conditions share a sample.
-    kinds = {each.id: _enlarged(each, 20_000).id for each in design.conditions}
-    persons = persons or int(np.clip(1_000_000 / len(set(kinds.values())), 2_000, 20_000))
+    kinds = {each.id: _enlarged(each, _MOST_PERSONS).id for each in design.conditions}
+    populations = len(set(kinds.values()))
     found: dict[str, Columns] = {}
     for condition in design.conditions:
         if kinds[condition.id] not in found:
-            large = _enlarged(condition, persons)
+            large = _enlarged(condition, persons or _sample_size(condition, populations))
             found[kinds[condition.id]] = _separation(design, large)
     blocks = ((condition, found[kinds[condition.id]]) for condition in design.conditions)
     return tidy(design.factors, blocks, [], _SEPARATION)
+
+
+def _sample_size(condition: Condition, populations: int) -> int:
+    persons = 1_000_000 / populations
+    if condition.truth is not None:
+        # Every step of a path is followed at every node of the normal effects.
+        model = condition.truth.model
+        work = (model.occasions - 1) * model.dimensions**2
+        persons = min(persons, 100_000 / max(work, 1))
+    return int(np.clip(persons, _FEWEST_PERSONS, _MOST_PERSONS))
 
 
 def _enlarged(condition: Condition, persons: int) -> Condition:

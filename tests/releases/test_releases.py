@@ -44,6 +44,8 @@ def test_a_saved_fit_shows_what_it_showed_and_knows_its_rows(release, kind, tmp_
         assert record["errors"] == shown["errors"]
         found = fit.estimates().loc[estimates.index, estimates.columns]
         np.testing.assert_allclose(found, estimates, rtol=1e-6, atol=1e-9)
+    afresh = mlca.classify(with_rows.data, with_rows.parameters)
+    assert mlca.load(path).entropy == pytest.approx(afresh.entropy, abs=2e-3)
     found = with_rows.posteriors()["P(class 1)"]
     assert found.count() > 150
     np.testing.assert_allclose(
