@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mlca.data.centring import measured_from
 from mlca.data.dataset import Dataset, Variables
 from mlca.engine.posteriors import Posterior, posterior_at
 from mlca.engine.problem import Problem
@@ -52,7 +51,7 @@ def classify(data: Dataset, parameters: Parameters) -> Classification:
             "The data have other indicators, categories or levels than the parameters; "
             "code them with mlca.prepare_like."
         )
-    data = measured_from(rows_for(data, model, parameters), parameters.variables.origins)
+    data = rows_for(data, model, parameters)
     parameters = replace(parameters, variables=data.variables)
     problem = Problem(data, model)
     point = problem.point(parameters)
@@ -64,7 +63,5 @@ def classify(data: Dataset, parameters: Parameters) -> Classification:
 
 def _coding(variables: Variables, model: Model) -> tuple[Any, ...]:
     """All that gives the codes in a row their meaning."""
-    of_persons = model.class_covariates + model.move_covariates + model.direct_covariates
-    of_clusters = model.cluster_class_covariates + model.item_factor_covariates
-    levels = [variables.covariate(name).levels for name in of_persons + of_clusters]
+    levels = [variables.covariate(name).levels for name in model.all_covariates]
     return variables.items, variables.categories, variables.numeric, variables.occasions, levels

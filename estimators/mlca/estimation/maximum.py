@@ -45,8 +45,6 @@ def maximum_likelihood(
     `narrowed` gives a problem that holds some coordinates where they start.
     """
     data = rows_for(data, model, start, hold_measurement)
-    remote = remote_origins(data, model.item_factor_covariates, model.direct_covariates)
-    data = measured_from(data, remote if start is None else start.variables.origins)
     if start is not None:
         start = replace(start, model=model, variables=data.variables)
     problem = Problem(data, model, start if hold_measurement else None)
@@ -98,7 +96,10 @@ def rows_for(
     """The rows as the engine takes them, if they suit the model and any given values."""
     data = counted_rows(with_derived(data))
     _check(data, model, values, hold_measurement)
-    return data if model.between is None else data.scaled_for_two_levels()
+    if model.between is not None:
+        data = data.scaled_for_two_levels()
+    remote = remote_origins(data, model.item_factor_covariates, model.direct_covariates)
+    return measured_from(data, remote if values is None else values.variables.origins)
 
 
 def counted_rows(data: Dataset) -> Dataset:

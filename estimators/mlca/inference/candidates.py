@@ -20,7 +20,6 @@ from mlca.inference.person_scores import Batch
 from mlca.model.dependence import CLUSTER_CLASS, Direct, Pair
 from mlca.model.parameters import Parameters
 from mlca.model.parts.associations import Associations
-from mlca.model.specification import Model
 
 # No sample fills the table of a larger candidate.
 MOST_TERMS = 200
@@ -92,7 +91,7 @@ class Candidates:
             links[name] = self._add(name, [name], np.ones((1, 1)))
         for name, _ in variables.numeric:
             links[name] = self._add(name, [name], np.zeros((1, 1)))
-        self.covariates, causes = model_covariates(model), []
+        self.covariates, causes = model.all_covariates, []
         for name in self.covariates:
             spread = np.cov(data.design([name]).T, aweights=data.counts, ddof=0)
             causes.append(self._add(name, variables.columns([name]), 4 * np.atleast_2d(spread)))
@@ -162,12 +161,6 @@ class Candidates:
 def _unit(categories: int) -> Floats:
     """For all categories but one, such that it makes no difference which is left out."""
     return 2 * (np.eye(categories - 1) - 1 / categories)
-
-
-def model_covariates(model: Model) -> tuple[str, ...]:
-    """The group and the covariates, whatever they predict."""
-    upper = *model.cluster_class_covariates, *model.item_factor_covariates
-    return tuple(dict.fromkeys([*model.class_covariates, *upper, *model.direct_covariates]))
 
 
 class Values:

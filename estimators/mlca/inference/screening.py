@@ -13,7 +13,6 @@ from mlca.errors import ModelError, did_you_mean
 from mlca.estimation.maximum import maximum_likelihood
 from mlca.estimation.uncertainty import check_errors
 from mlca.inference.assessment import Assessment
-from mlca.inference.candidates import model_covariates
 from mlca.inference.chi_square import ChiSquareTest
 from mlca.inference.nested import TEST_COLUMNS, likelihood_ratio_test, without_unused_df
 from mlca.inference.pairing import check_one_step
@@ -155,7 +154,7 @@ def _listed(names: Iterable[str]) -> str:
 def _screened(fit: Assessment, covariates: Names) -> list[Terms]:
     """For each covariate, its effects by class on all the indicators that have none yet."""
     model = fit.model
-    known = [x for x in model_covariates(model) if not (model.free_items and x == model.group)]
+    known = [x for x in model.all_covariates if not (model.free_items and x == model.group)]
     if not known:
         raise ModelError(
             "screen_direct_effects needs covariates, or a group without free_items; fit with those."

@@ -187,6 +187,13 @@ class Model:
         return tuple(name for name in names if name != CLUSTER_CLASS)
 
     @property
+    def all_covariates(self) -> tuple[str, ...]:
+        """The group and the covariates, whatever they predict."""
+        upper = self.cluster_class_covariates + self.item_factor_covariates
+        names = self.class_covariates + upper + self.direct_covariates + self.move_covariates
+        return tuple(dict.fromkeys(names))
+
+    @property
     def intercept_dimensions(self) -> int:
         """How many normal variables the random class intercepts have of their own."""
         if self.between == "normal":

@@ -29,7 +29,7 @@ def signature(fit: Assessment) -> tuple[float, ...]:
     """
     data, moments = fit.data, []
     angles = np.zeros(len(data))
-    for place, (values, measured) in enumerate(_columns(data, _covariates(fit))):
+    for place, (values, measured) in enumerate(_columns(data, sorted(fit.model.all_covariates))):
         if measured:
             known = values[~np.isnan(values)]
             mean, sd = (known.mean(), known.std() or 1.0) if len(known) else (0.0, 1.0)
@@ -40,12 +40,6 @@ def signature(fit: Assessment) -> tuple[float, ...]:
     units = np.zeros(len(data), np.intp) if data.clusters is None else data.clusters
     x, y = (np.bincount(units, data.persons * turn(angles)) for turn in (np.cos, np.sin))
     return tuple(map(float, (x.sum(), y.sum(), np.hypot(x, y).sum(), *moments)))
-
-
-def _covariates(fit: Assessment) -> list[str]:
-    model = fit.model
-    names = model.class_covariates + model.cluster_class_covariates + model.item_factor_covariates
-    return sorted({*names, *model.direct_covariates, *model.move_covariates})
 
 
 def _columns(data: Dataset, covariates: Sequence[str]) -> Iterator[tuple[Floats, bool]]:
